@@ -1,0 +1,1 @@
+"""The zoo: one `<name>/v<N>/` folder for each released checkpoint."""

@@ -1,0 +1,57 @@
+"""Trained hierarchical-RL skills ("options") and the runtime that puts them to work."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from option_zoo.envs import make_env
+from option_zoo.errors import OptionZooError, OptionZooWarning
+
+if TYPE_CHECKING:
+    from option_zoo.episodes import Episodes
+    from option_zoo.evaluation import Evaluation
+    from option_zoo.options import Options, load
+    from option_zoo.policy import Policy, load_policy
+    from option_zoo.storage.zoo import list_models
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Episodes",
+    "Evaluation",
+    "OptionZooError",
+    "OptionZooWarning",
+    "Options",
+    "Policy",
+    "list_models",
+    "load",
+    "load_policy",
+    "make_env",
+]
+
+# Imported on first use, so that `import option_zoo` does not pay for torch.
+_LAZY = {
+    "Episodes": "episodes",
+    "Evaluation": "evaluation",
+    "Options": "options",
+    "Policy": "policy",
+    "list_models": "storage.zoo",
+    "load": "options",
+    "load_policy": "policy",
+}
+
+# In a checkout, training/ and checkpoints/ lie beside this package instead of inside it.
+if not (Path(__file__).parent / "checkpoints").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))
+
+
+def __getattr__(name: str) -> Any:
+    if name == "training":
+        return import_module("option_zoo.training")
+    if name in _LAZY:
+        return getattr(import_module(f"option_zoo.{_LAZY[name]}"), name)
+    raise AttributeError(f"module 'option_zoo' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,38 @@
+"""The `option-zoo` command. Commands import what they need, so `--help` does not wait for torch."""
+
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from option_zoo.cli import browse, learn, use
+from option_zoo.errors import OptionZooError, OptionZooWarning
+
+app = typer.Typer(
+    help="Trained hierarchical-RL skills, and the runtime that puts them to work.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+app.command("list")(browse.list_checkpoints)
+for command in (browse.info, use.adapt, use.evaluate, learn.benchmark, learn.train):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    show_warning = warnings.showwarning
+
+    def show_ours_plainly(message: Any, category: Any, *details: Any) -> None:
+        if category is OptionZooWarning:
+            print(f"Warning: {message}", file=sys.stderr)
+        else:
+            show_warning(message, category, *details)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_ours_plainly  # type: ignore[assignment]
+        try:
+            app(arguments, prog_name="option-zoo")
+        except OptionZooError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            sys.exit(1)

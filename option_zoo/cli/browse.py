@@ -1,0 +1,49 @@
+"""`list` and `info`."""
+
+from typing import Annotated
+
+import typer
+
+from option_zoo.cli.arguments import Json, Source, columns, records, report
+from option_zoo.storage.card import describe_network, score_rows
+from option_zoo.storage.folder import read_config
+from option_zoo.storage.results import read_results
+from option_zoo.storage.zoo import list_models, locate
+
+
+def list_checkpoints(
+    pattern: Annotated[str, typer.Argument(help="A shell-style pattern.")] = "*",
+    json: Json = False,
+) -> None:
+    """List the checkpoints in the zoo."""
+    configs = [read_config(locate(name)) for name in list_models(pattern)]
+    data = [config.model_dump(include={"name", "version", "description"}) for config in configs]
+    rows = [[config.name, f"v{config.version}", config.description] for config in configs]
+    report(data, json, columns(rows) or f"No checkpoint matches {pattern!r}.")
+
+
+def info(source: Source, json: Json = False) -> None:
+    """Describe a checkpoint or a saved policy."""
+    folder = locate(source)
+    config = read_config(folder)
+    layout, origin, results = config.architecture, config.provenance, read_results(folder, config)
+    fields = layout.observation.fields
+    rows = [
+        [config.kind, f"{config.name}@v{config.version}  {config.description}"],
+        ["option names", ", ".join(layout.option_names)],
+        ["fields", ", ".join(f"{name} ({field.size})" for name, field in fields.items())],
+        ["actions", f"{layout.action}: {', '.join(config.robot.actuators)}"],
+        ["control period", f"{p:g} s" if (p := config.robot.control_period) else "unknown"],
+        *(
+            [name.replace("_", "-"), " on ".join(describe_network(getattr(layout, name)))]
+            for name in ("sub_policy", "termination", "high_level")
+        ),
+        ["adapts by", f"{config.adaptation.method}, {config.adaptation.episodes} episodes"],
+        ["trained by", f"{origin.algorithm} on {origin.env}, {origin.steps:,} steps"],
+        *(["adapted for", f"{row.episodes} episodes"] for row in config.history[-1:]),
+        ["sha256", config.weights_sha256],
+    ]
+    scores = f"\n\n{records(list(score_rows(results)))}" if results else ""
+    data = config.model_dump(mode="json")
+    data["results"] = results and results.model_dump(mode="json", exclude={"runs"})
+    report(data, json, columns(rows) + scores)

@@ -1,0 +1,85 @@
+"""`train` and `benchmark`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from option_zoo.cli.arguments import (
+    Json,
+    Quiet,
+    Source,
+    key_values,
+    numbers,
+    records,
+    report,
+    words,
+)
+from option_zoo.storage.atomic import check_writable, write_file
+from option_zoo.storage.card import card_of, score_rows
+from option_zoo.storage.folder import CARD, RESULTS, RESULTS_CSV, read_config
+from option_zoo.storage.zoo import is_path, locate
+
+
+def train(
+    recipe: Annotated[str, typer.Argument(help="A recipe file, or a bundled recipe's name.")],
+    out: Annotated[Path, typer.Option(help="The folder of the run.")],
+    seed: Annotated[int | None, typer.Option(help="Default: the recipe's.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Override, as in phases.0.updates=10."),
+    ] = None,
+    init: Annotated[str | None, typer.Option(help="A checkpoint to start from.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the last snapshot.")] = False,
+    quiet: Quiet = False,
+    json: Json = False,
+) -> None:
+    """Train options from a recipe, and leave them in OUT/checkpoint."""
+    overrides = key_values(settings)
+    from option_zoo import training
+
+    options = training.train(
+        recipe, out, seed=seed, resume=resume, overrides=overrides, init=init, progress=not quiet
+    )
+    steps, folder = options.config.provenance.steps, out / "checkpoint"
+    text = f"Trained {options.name} in {steps:,} steps: {folder}"
+    report({"checkpoint": str(folder), "steps": steps}, json, text)
+
+
+def benchmark(
+    source: Source,
+    episodes: Annotated[str | None, typer.Option(help="Budgets, as in 0,8,20.")] = None,
+    tasks: Annotated[str | None, typer.Option(help="Groups, as in train,validation.")] = None,
+    seeds: Annotated[str | None, typer.Option(help="Default: the scoring seeds, 100-102.")] = None,
+    before: Annotated[
+        str | None, typer.Option(help="A scored checkpoint from earlier in the same run.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Default: SOURCE if it is a folder, else ./NAME-results.")
+    ] = None,
+    jobs: Annotated[int, typer.Option(help="Processes to run at once.")] = 1,
+    quiet: Quiet = False,
+    json: Json = False,
+) -> None:
+    """Adapt to each of the recipe's tasks and score it. Writes results.json and results.csv."""
+    folder = locate(source)
+    out = out or (folder if is_path(source) else Path(f"{read_config(folder).name}-results"))
+    budgets, chosen_seeds = numbers("--episodes", episodes), numbers("--seeds", seeds)
+    check_writable(out)
+    from option_zoo.training import benchmark
+
+    results = benchmark.benchmark(
+        folder,
+        episodes=budgets,
+        groups=words(tasks),
+        seeds=chosen_seeds or benchmark.ADAPTATION_SEEDS,
+        before=None if before is None else locate(before),
+        jobs=jobs,
+        progress=not quiet,
+    )
+    write_file(out / RESULTS, results.to_json())
+    write_file(out / RESULTS_CSV, results.to_csv())
+    if out.resolve() == folder.resolve():
+        write_file(folder / CARD, card_of(folder).encode())
+    text = f"{records(list(score_rows(results)))}\n\nWrote {out / RESULTS} and {RESULTS_CSV}."
+    report(results.model_dump(mode="json"), json, text)

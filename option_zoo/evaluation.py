@@ -1,0 +1,73 @@
+"""Scoring a policy on fresh episodes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from option_zoo.arrays import Array
+from option_zoo.determinism import generator, one_thread
+from option_zoo.episodes import Episodes
+from option_zoo.errors import OptionZooError, whole_number
+from option_zoo.model.actor import Actor
+from option_zoo.robot import AnyEnv
+from option_zoo.rollout import Collector
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`option_usage` is each option's share of the steps. `termination_rate` is the share of steps,
+    after an episode's first, at which the active option ended. `success_rate` is None where the
+    environment reports neither `is_success` nor `success`.
+    """
+
+    returns: Array
+    mean_return: float
+    option_usage: Array
+    termination_rate: float
+    success_rate: float | None
+    episodes: Episodes = field(repr=False)
+
+    def summary(self) -> dict[str, Any]:
+        """The figures as plain Python values."""
+        figures = {name: value for name, value in vars(self).items() if name != "episodes"}
+        return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in figures.items()}
+
+
+def evaluate(
+    make_actor: Callable[[np.random.Generator], Actor],
+    env: AnyEnv,
+    episodes: int,
+    seed: int,
+    discount: float,
+    max_episode_steps: int | None,
+) -> Evaluation:
+    count, seed = whole_number("episodes", episodes, 1), whole_number("seed", seed)
+    if not isinstance(discount, Real) or not 0 <= discount <= 1:
+        raise OptionZooError(f"discount must lie between 0 and 1, not {discount!r}.")
+    actor = make_actor(generator(seed, 0, 0))  # A stream apart from any that `reset(seed)` makes.
+    with one_thread():
+        batch = Collector(env, max_episode_steps).collect(actor, list(range(seed, seed + count)))
+    returns = batch.returns(discount)
+    usage = np.bincount(batch.options, minlength=len(actor.architecture.option_names))
+    ended = batch.decided[~batch.first]
+    return Evaluation(
+        returns=returns,
+        mean_return=float(returns.mean()),
+        option_usage=usage / usage.sum(),
+        termination_rate=float(ended.mean()) if len(ended) else 0.0,
+        success_rate=_success_rate(batch),
+        episodes=batch,
+    )
+
+
+def _success_rate(batch: Episodes) -> float | None:
+    last = [batch.infos[i] for i in np.flatnonzero(batch.last).tolist()]
+    if any("is_success" in info for info in last):
+        return float(np.mean([bool(info.get("is_success")) for info in last]))
+    flags = [info.get("success") for info in batch.infos]
+    if all(flag is None for flag in flags):
+        return None
+    return float(np.logical_or.reduceat(list(map(bool, flags)), np.flatnonzero(batch.first)).mean())

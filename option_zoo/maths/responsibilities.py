@@ -1,0 +1,46 @@
+"""Which option was active, inferred from states and actions alone (IOPG; Smith et al., 2018)."""
+
+import torch
+from torch import Tensor
+
+
+def infer_options(log_pi: Tensor, beta: Tensor, mu: Tensor) -> tuple[Tensor, Tensor]:
+    """log π(a_t | h_t), [N], and the responsibilities P(ω_t | h_t), [N, K].
+
+    `log_pi` is log π(a_t | s_t, ω), `beta` is β(s_t, ω) and `mu` is μ(ω | s_t), each [N, K].
+    β must be 1 at the first step of every episode: that forgets the episode before, so one scan
+    serves any number of them.
+
+    The belief after step t is a prefix product of M_t = (diag(1 − β_t) + β_t μ_tᵀ) diag(π(a_t)).
+    """
+    log_pi, beta, mu = (x.T.contiguous() for x in (log_pi, beta, mu))  # Time runs fastest.
+    shift = log_pi.detach().amax(0)
+    pi = (log_pi - shift).clamp_min(-30).exp()
+    stay = torch.eye(len(mu)).to(mu)[..., None] * (1 - beta)
+    before = _beliefs_before((stay + beta[:, None] * mu) * pi)
+    before = before / before.sum(0)
+    responsibilities = before * (1 - beta) + (before * beta).sum(0) * mu
+    return (responsibilities * pi).sum(0).log() + shift, responsibilities.T
+
+
+def _beliefs_before(matrices: Tensor) -> Tensor:
+    """1ᵀ M_0 ⋯ M_{t−1} for every t, up to scale: [K, K, N] to [K, N], in O(N) work, log N depth.
+
+    Multiply neighbours in pairs, solve that problem of half the length, and fill in the gaps.
+    """
+    options, _, length = matrices.shape
+    if length == 1:
+        return matrices.new_ones(options, 1)
+    if length % 2:
+        matrices = torch.cat([matrices, matrices[..., -1:]], -1)
+    even, odd = (x.contiguous() for x in matrices.unflatten(-1, (-1, 2)).unbind(-1))
+    pairs = sum(a[:, None] * b for a, b in zip(even.unbind(1), odd.unbind(0), strict=True))
+    assert isinstance(pairs, Tensor)
+    at_even = _beliefs_before(_rescaled(pairs))
+    at_odd = _rescaled((at_even[:, None] * even).sum(0))
+    return torch.stack([at_even, at_odd], -1).flatten(1)[:, :length]
+
+
+def _rescaled(x: Tensor) -> Tensor:
+    """Bring each step to a total of 1. The scale cancels in the end, so it needs no gradient."""
+    return x * x.detach().flatten(0, -2).sum(0).clamp_min(1e-35).reciprocal()

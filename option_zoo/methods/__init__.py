@@ -1,0 +1,52 @@
+"""Rules that adapt a high-level policy. A method learns from episodes and never collects them."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
+
+from torch import Tensor
+
+from option_zoo.episodes import Episodes
+from option_zoo.errors import OptionZooError, suggest
+from option_zoo.methods.gradient import Gradient
+from option_zoo.methods.natural_gradient import NaturalGradient
+from option_zoo.methods.rule import Rule
+from option_zoo.schema import parse
+from option_zoo.storage.config import Adaptation
+
+if TYPE_CHECKING:
+    from option_zoo.policy import Policy
+
+__all__ = ["Gradient", "Method", "NaturalGradient"]
+
+RULES: dict[str, type[Rule]] = {"gradient": Gradient, "natural_gradient": NaturalGradient}
+
+
+@runtime_checkable
+class Method(Protocol):
+    """What `adapt(method=...)` takes. It may keep state, and may have three more attributes.
+
+    - `episodes_per_update`: the size of each batch; by default, the checkpoint's.
+    - `steer(observations, logits)`: the logits to explore with, for NumPy arrays [N, D], [N, K].
+    - `stop(observations)`: [N] flags that end episodes early.
+    """
+
+    def update(self, policy: "Policy", episodes: Episodes) -> Mapping[str, Tensor]:
+        """New values for `policy.high_level_weights()`."""
+        ...
+
+
+def make_rule(defaults: Adaptation, name: str | None = None) -> Rule:
+    """The checkpoint's own rule, or another with those of its settings that carry over."""
+    if name is None and defaults.method not in RULES:
+        raise OptionZooError(
+            f"This checkpoint adapts by {defaults.method!r}. {suggest(defaults.method, RULES)} "
+            "If it comes from a newer release, upgrade option-zoo."
+        )
+    name = name or defaults.method
+    if name not in RULES:
+        raise OptionZooError(f"Unknown method {name!r}. {suggest(name, RULES)}")
+    settings = defaults.settings
+    if name != defaults.method:
+        shared = Rule.model_fields.keys() - {"step_size"}
+        settings = {key: value for key, value in settings.items() if key in shared}
+    return parse(RULES[name], settings, "The adaptation settings")

@@ -1,0 +1,95 @@
+"""What the two policy-gradient rules share: their settings, advantages and interface."""
+
+from collections.abc import Mapping
+from statistics import geometric_mean
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from option_zoo.episodes import Episodes
+from option_zoo.maths.regression import ridge, time_features
+from option_zoo.maths.returns import generalised_advantages, sum_of_future
+from option_zoo.methods.likelihood import Batch
+from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.model.networks import Weights
+from option_zoo.schema import Schema
+
+if TYPE_CHECKING:
+    from option_zoo.policy import Policy
+
+
+class Rule(Schema):
+    """A differentiable update of the high-level policy. `adapt` and FAMP both call `step`."""
+
+    needs_sampled_actions: ClassVar[bool]
+
+    episodes_per_update: PositiveInt = 4
+    step_size: PositiveFloat | dict[str, PositiveFloat] = 1.0
+    discount: float = Field(0.99, gt=0, le=1)
+    gae_lambda: float = Field(0.98, ge=0, le=1)
+    baseline: Literal["features", "observation", "none"] = "features"
+
+    def check(self, model: OptionsModel) -> None:
+        """Refuse a high-level policy that the rule cannot update."""
+
+    def step(
+        self,
+        model: OptionsModel,
+        high_level: Weights,
+        batch: Batch,
+        rates: Mapping[str, Tensor | float],
+        dice_lambda: float | None = None,
+    ) -> dict[str, Tensor]:
+        """New weights for every task's high-level policy.
+
+        With a `dice_lambda` they are differentiable in the options, `high_level` and `rates`.
+        """
+        raise NotImplementedError
+
+    def update(self, policy: "Policy", episodes: Episodes) -> dict[str, Tensor]:
+        weights = policy.high_level_weights()
+        if not np.ptp(episodes.rewards) and not np.ptp(episodes.returns()):
+            return weights  # The advantages would hold nothing but the baseline's errors.
+        return self.step(policy.model, weights, Batch.of(episodes), self.rates(weights))
+
+    def rates(self, weights: Weights) -> dict[str, float]:
+        """The step size of each tensor. One that has none of its own takes a typical one."""
+        if not isinstance(self.step_size, dict):
+            return dict.fromkeys(weights, self.step_size)
+        typical = geometric_mean(self.step_size.values())
+        return {name: self.step_size.get(name, typical) for name in weights}
+
+    @torch.no_grad()
+    def advantages(self, model: OptionsModel, batch: Batch) -> Tensor:
+        """GAE under a linear baseline that is fitted to each task's own returns, [N]."""
+        episodes, obs = batch.episodes, batch.obs
+        rewards = obs.new_tensor(episodes.rewards)
+        v_t, v_tp1 = torch.zeros_like(rewards), torch.zeros_like(rewards)
+        if self.baseline != "none":
+            x = self._features(model, obs, obs.new_tensor(episodes.time))
+            targets = sum_of_future(rewards, self.discount, batch.last)
+            sizes = batch.task.bincount().tolist()
+            parts = list(zip(x.split(sizes), targets.split(sizes), strict=True))
+            fits = torch.stack([ridge(part, target, 1e-5) for part, target in parts])
+            v_t = torch.cat([part @ fit for (part, _), fit in zip(parts, fits, strict=True)])
+            final = self._features(
+                model, *map(obs.new_tensor, (episodes.final_observations, episodes.lengths))
+            )
+            v_tp1 = v_t.roll(-1)
+            v_tp1[batch.last] = (final * fits[batch.task[batch.last]]).sum(1)
+        terminated = torch.from_numpy(episodes.terminated)
+        return generalised_advantages(
+            rewards, v_t, v_tp1, terminated, batch.last, self.discount, self.gae_lambda
+        )
+
+    def _features(self, model: OptionsModel, obs: Tensor, time: Tensor) -> Tensor:
+        if self.baseline == "observation":
+            clipped = obs.clamp(-10, 10)
+            return torch.cat([clipped, clipped.square(), time_features(time)], 1)
+        layout = model.architecture
+        others = [name for name in layout.option_fields if name not in layout.high_level.fields]
+        body = obs[:, layout.observation.columns(*others)].clamp(-10, 10)
+        return torch.cat([model.high_level.features(obs), body, time_features(time)], 1)

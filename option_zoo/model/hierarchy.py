@@ -1,0 +1,64 @@
+"""The options model: sub-policies, terminations and a high-level policy over them."""
+
+import torch
+from torch import Tensor, nn
+from torch.distributions import Categorical, Distribution, Independent, Normal
+
+from option_zoo.model.config import Architecture, FixedLength
+from option_zoo.model.networks import Network
+from option_zoo.model.spaces import BoxAction
+
+
+class OptionsModel(nn.Module):
+    """Reads flat observations [N, D]. K is the number of options."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.count = len(architecture.option_names)
+        observation, action = architecture.observation, architecture.action
+        self.sub_policy = Network(architecture.sub_policy, observation, action.size, self.count)
+        self.termination: Network | FixedLength = (
+            architecture.termination
+            if isinstance(architecture.termination, FixedLength)
+            else Network(architecture.termination, observation, 1, self.count)
+        )
+        self.high_level = Network(architecture.high_level, observation, self.count, 1)
+        if isinstance(action, BoxAction):
+            self.log_std = nn.Parameter(torch.zeros(self.count, action.size))
+
+    def option_parameters(self) -> dict[str, Tensor]:
+        """The parameters of sub-policies and terminations."""
+        return {k: v for k, v in self.named_parameters() if not k.startswith("high_level.")}
+
+    def action_distribution(self, obs: Tensor, option: Tensor | None = None) -> Distribution:
+        """π(· | s, ω) for every option, batch shape [N, K], or for one option a row, [N].
+
+        Continuous actions are in the environment's units, before they are clipped to its limits.
+        Discrete actions count from 0.
+        """
+        outputs = self.sub_policy(obs) if option is None else self.sub_policy.rows(obs, option)
+        action = self.architecture.action
+        if not isinstance(action, BoxAction):
+            return Categorical(logits=outputs, validate_args=False)
+        centre, scale = map(obs.new_tensor, action.centre_and_scale())
+        mean = torch.where(torch.from_numpy(action.bounded()), outputs.tanh(), outputs)
+        std = (self.log_std if option is None else self.log_std[option]).exp()
+        normal = Normal(centre + scale * mean, (scale * std).clamp_min(1e-12), validate_args=False)
+        return Independent(normal, 1, validate_args=False)
+
+    def from_env(self, actions: Tensor) -> Tensor:
+        """The environment's actions as values of `action_distribution`."""
+        space = self.architecture.action
+        return actions if isinstance(space, BoxAction) else actions - space.first
+
+    def action_log_prob(self, obs: Tensor, actions: Tensor, option: Tensor | None = None) -> Tensor:
+        """log π(a | s, ω) of the environment's actions: [N, K], or [N] for the given options."""
+        distribution, actions = self.action_distribution(obs, option), self.from_env(actions)
+        return distribution.log_prob(actions[:, None] if option is None else actions)
+
+    def termination_probability(self, obs: Tensor) -> Tensor:
+        """β(s, ω), [N, K]. Options of fixed length give their mean rate."""
+        if isinstance(self.termination, FixedLength):
+            return obs.new_full((len(obs), self.count), 1 / self.termination.steps)
+        return self.termination(obs)[..., 0].sigmoid()

@@ -1,0 +1,191 @@
+"""Gymnasium spaces as plain data, and fields: named slices of an observation."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import gymnasium as gym
+import numpy as np
+from pydantic import Field as Tagged
+from pydantic import NonNegativeInt, PositiveInt, model_validator
+
+from option_zoo.arrays import Array
+from option_zoo.errors import OptionZooError
+from option_zoo.schema import Schema
+
+
+class Field(Schema):
+    """Values `start` to `stop` of the Dict entry `key`, or of the observation if `key` is ""."""
+
+    key: str = ""
+    start: NonNegativeInt = 0
+    stop: PositiveInt
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+
+class Entry(Schema):
+    """A Box of this shape or, if `first` is set, a Discrete that is read as one-hot."""
+
+    key: str = ""
+    shape: tuple[PositiveInt, ...]
+    first: int | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def label(self) -> str:
+        return f"observation[{self.key!r}]" if self.key else "the observation"
+
+    def flatten(self, observation: Any) -> Array:
+        """This entry's values, float32, with any batch axes kept."""
+        try:
+            values = np.asarray(observation[self.key] if self.key else observation, np.float32)
+        except (KeyError, IndexError, TypeError, ValueError):
+            raise OptionZooError(
+                f"Expected {self.label} to be {self.size} numbers; got {observation!r:.80}."
+            ) from None
+        if self.first is not None:
+            hot = values[..., None] == np.arange(self.first, self.first + self.size)
+            if not hot.any(-1).all():
+                last = self.first + self.size - 1
+                raise OptionZooError(f"Expected {self.label} in {self.first}..{last}: {values}.")
+            return hot.astype(np.float32)
+        batch_axes = values.ndim - len(self.shape)
+        if values.shape[batch_axes:] != self.shape:
+            raise OptionZooError(
+                f"Expected {self.label} to have shape {self.shape}, not {values.shape}."
+            )
+        return values if len(self.shape) == 1 else values.reshape(*values.shape[:batch_axes], -1)
+
+
+class ObservationSpec(Schema):
+    """The entries of an observation, in the order in which they are flattened, and its fields."""
+
+    entries: tuple[Entry, ...] = Tagged(min_length=1)
+    fields: dict[str, Field]
+
+    @model_validator(mode="after")
+    def _fields_fit(self) -> Self:
+        sizes = {entry.key: entry.size for entry in self.entries}
+        for name, field in self.fields.items():
+            if field.key not in sizes:
+                raise ValueError(f"field {name!r} reads {field.key!r}, not one of {list(sizes)}")
+            if not field.start < field.stop <= sizes[field.key]:
+                raise ValueError(
+                    f"field {name!r} reads values {field.start} to {field.stop} "
+                    f"of {sizes[field.key]}"
+                )
+        return self
+
+    @property
+    def size(self) -> int:
+        return sum(entry.size for entry in self.entries)
+
+    def offset(self, key: str) -> int:
+        """Where an entry begins in the flat observation."""
+        keys = [entry.key for entry in self.entries]
+        return sum(entry.size for entry in self.entries[: keys.index(key)])
+
+    def columns(self, *names: str) -> list[int]:
+        """Where the values of these fields lie in the flat observation."""
+        fields = [self.fields[name] for name in names]
+        return [self.offset(f.key) + i for f in fields for i in range(f.start, f.stop)]
+
+    def describe(self, column: int) -> str:
+        """Name a column of the flat observation by its field."""
+        for name in self.fields:
+            if column in self.columns(name):
+                return f"field {name!r} (value {column - self.columns(name)[0]})"
+        entry = next(e for e in reversed(self.entries) if self.offset(e.key) <= column)
+        return f"{entry.label} (value {column - self.offset(entry.key)})"
+
+    def flatten(self, observation: Any) -> Array:
+        """One observation as [D], or a batch as [N, D]."""
+        if len(self.entries) == 1:
+            return self.entries[0].flatten(observation)
+        return np.concatenate([entry.flatten(observation) for entry in self.entries], axis=-1)
+
+
+class BoxAction(Schema):
+    """Continuous actions. An infinite limit is None."""
+
+    kind: Literal["box"] = "box"
+    shape: tuple[PositiveInt, ...]
+    low: tuple[float | None, ...]
+    high: tuple[float | None, ...]
+
+    @model_validator(mode="after")
+    def _limits_fit(self) -> Self:
+        if not len(self.low) == len(self.high) == self.size or np.greater(*self.limits()).any():
+            raise ValueError(f"low and high must each give {self.size} limits, in that order")
+        return self
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def limits(self) -> tuple[Array, Array]:
+        low = [-np.inf if value is None else value for value in self.low]
+        high = [np.inf if value is None else value for value in self.high]
+        return np.array(low, np.float32), np.array(high, np.float32)
+
+    def bounded(self) -> Array:
+        return np.logical_and(*map(np.isfinite, self.limits()))
+
+    def centre_and_scale(self) -> tuple[Array, Array]:
+        """The map from ±1 to the limits; the identity where a limit is infinite."""
+        low, high = self.limits()
+        low, high = np.where(self.bounded(), low, -1), np.where(self.bounded(), high, 1)
+        return (high + low) / 2, (high - low) / 2
+
+    def __str__(self) -> str:
+        low, high = self.limits()
+        return f"Box({low.min():g}, {high.max():g}, {self.shape})"
+
+
+class DiscreteAction(Schema):
+    """The actions `first` to `first + size - 1`."""
+
+    kind: Literal["discrete"] = "discrete"
+    size: PositiveInt
+    first: int = 0
+
+    def __str__(self) -> str:
+        return f"Discrete({self.size}" + (f", start={self.first})" if self.first else ")")
+
+
+ActionSpec = Annotated[BoxAction | DiscreteAction, Tagged(discriminator="kind")]
+
+
+def entries_of(space: gym.Space[Any]) -> tuple[Entry, ...]:
+    """The entries of a Box, a Discrete, or a Dict of those."""
+    parts: Mapping[str, Any] = space.spaces if isinstance(space, gym.spaces.Dict) else {"": space}
+    entries = []
+    for key, part in parts.items():
+        if isinstance(part, gym.spaces.Box):
+            entries.append(Entry(key=key, shape=part.shape))
+        elif isinstance(part, gym.spaces.Discrete):
+            entries.append(Entry(key=key, shape=(int(part.n),), first=int(part.start)))
+        else:
+            raise OptionZooError(
+                f"Observations must be a Box, a Discrete or a flat Dict of those, not {part}. "
+                "Wrap the environment in gymnasium.wrappers.FlattenObservation."
+            )
+    return tuple(entries)
+
+
+def action_of(space: gym.Space[Any]) -> BoxAction | DiscreteAction:
+    if isinstance(space, gym.spaces.Discrete):
+        return DiscreteAction(size=int(space.n), first=int(space.start))
+    if not isinstance(space, gym.spaces.Box) or not np.issubdtype(space.dtype, np.floating):
+        raise OptionZooError(f"Actions must be a Discrete or a Box of floats, not {space}.")
+    low, high = (
+        tuple(float(value) if np.isfinite(value) else None for value in limit.flat)
+        for limit in (space.low, space.high)
+    )
+    return BoxAction(shape=space.shape, low=low, high=high)

@@ -1,0 +1,73 @@
+"""The call-and-return step. This is its definition; the NumPy and ONNX twins are tested against it.
+
+Sampling takes its randomness as an argument, so that the twins can be compared draw for draw.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.distributions import Categorical
+
+from option_zoo.model.config import FixedLength
+from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.model.spaces import BoxAction
+
+# A state is (active option + 1, progress toward its end); zeros start an episode.
+STATE_SIZE = 2
+
+
+class Noise(NamedTuple):
+    """Uniform draws [N], but for a continuous action, which takes normal ones [N, A]."""
+
+    end: Tensor
+    choice: Tensor
+    action: Tensor
+
+
+class Step(NamedTuple):
+    action: Tensor
+    state: Tensor
+    option: Tensor
+    decided: Tensor
+
+
+def pick(logits: Tensor, uniform: Tensor | None) -> Tensor:
+    """The category in which `uniform` falls, or else the most probable (the lowest on a tie)."""
+    if uniform is None:
+        return logits.argmax(-1)
+    return (logits.softmax(-1).cumsum(-1)[:, :-1] <= uniform[:, None]).sum(-1)
+
+
+def step(model: OptionsModel, obs: Tensor, state: Tensor, noise: Noise | None = None) -> Step:
+    """End the active option or not, choose another if so, and act. Deterministic with no noise.
+
+    A threshold on β would never end an option whose β stays at 0.1. So the deterministic rule
+    adds β up, ends the option at 0.5 and takes 1 off: options last as long as sampled ones do.
+    """
+    previous, progress = state[:, 0].long() - 1, state[:, 1]
+    running = previous >= 0
+    if isinstance(model.termination, FixedLength):
+        progress = progress + running
+        ends = progress >= model.termination.steps
+        progress = progress * ~ends
+    else:
+        beta = model.termination_probability(obs).gather(1, previous.clamp_min(0)[:, None])[:, 0]
+        if noise is None:
+            progress = progress + beta * running
+            ends = progress >= 0.5
+            progress = progress - ends.to(progress)
+        else:
+            ends = noise.end < beta
+    decided = ends | ~running
+    chosen = pick(model.high_level(obs)[:, 0], noise and noise.choice)
+    option = torch.where(decided, chosen, previous)
+
+    space, distribution = model.architecture.action, model.action_distribution(obs, option)
+    if isinstance(space, BoxAction):
+        action = distribution.mean + (0 if noise is None else distribution.stddev * noise.action)
+        action = action.clamp(*map(torch.from_numpy, space.limits()))
+    else:
+        assert isinstance(distribution, Categorical)
+        action = space.first + pick(distribution.logits, noise and noise.action)
+    return Step(action, torch.stack([option.to(progress) + 1, progress], 1), option, decided)

@@ -1,0 +1,108 @@
+"""Trained options, frozen."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.distributions import Distribution
+
+from option_zoo.binding import Bounds, Fields
+from option_zoo.errors import OptionZooError
+from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.policy import Policy
+from option_zoo.robot import AnyEnv
+from option_zoo.storage.config import Config
+from option_zoo.storage.folder import read_documents
+from option_zoo.storage.weights import read_model, write_model
+from option_zoo.storage.zoo import Source, locate
+
+if TYPE_CHECKING:
+    from option_zoo.methods import Method
+
+
+class Options:
+    """Sub-policies and terminations, and the high-level policy from which adaptation starts."""
+
+    def __init__(
+        self, config: Config, model: OptionsModel, documents: Mapping[str, bytes] | None = None
+    ) -> None:
+        self.config = config
+        self.model = model.requires_grad_(False)
+        self.name, self.version = config.name, config.version
+        self.option_names = config.architecture.option_names
+        self._documents = documents or {}
+
+    def __repr__(self) -> str:
+        return f"<Options {self.name}@v{self.version}: {', '.join(self.option_names)}>"
+
+    def adapt(
+        self,
+        env: AnyEnv,
+        *,
+        episodes: int | None = None,
+        steps: int | None = None,
+        seed: int | None = 0,
+        method: "str | Method | None" = None,
+        fields: Fields | None = None,
+        bounds: Bounds | None = None,
+        max_episode_steps: int | None = None,
+        progress: bool = True,
+        callback: Callable[[dict[str, Any]], object] | None = None,
+    ) -> Policy:
+        """Learn a high-level policy for `env` over these options, which stay as they are.
+
+        Args:
+            env: An `Env` or a `VectorEnv`. It is stepped as it is, wrappers included.
+            episodes: The budget in episodes; by default, the checkpoint's.
+            steps: The budget in environment steps, in place of `episodes`.
+            seed: Seeds the resets and the sampling. None draws a fresh seed.
+            method: A method's name, or an object with `update(policy, episodes)`.
+            fields: What the high-level policy reads: field names and Dict keys, or a mapping from
+                new names to a slice, a Dict key or `(key, slice)`.
+            bounds: The range of those values: `(low, high)`, or one such pair for each field.
+            max_episode_steps: Cuts episodes at this length.
+            progress: Shows a progress bar on stderr.
+            callback: Called with each new row of `Policy.history`.
+
+        An error or Ctrl-C on the way carries the policy learned so far as `.policy`.
+        """
+        return Policy(self.config, self.model).adapt(
+            env,
+            episodes=episodes,
+            steps=steps,
+            seed=seed,
+            method=method,
+            fields=fields,
+            bounds=bounds,
+            max_episode_steps=max_episode_steps,
+            progress=progress,
+            callback=callback,
+        )
+
+    def action_distribution(self, obs: Any) -> Distribution:
+        """Each option's distribution over actions, with batch shape [observations, options]."""
+        return self.model.action_distribution(self._batch(obs))
+
+    def termination(self, obs: Any) -> Tensor:
+        """The probability that each option ends, [observations, options]."""
+        return self.model.termination_probability(self._batch(obs))
+
+    def _batch(self, obs: Any) -> Tensor:
+        flat = self.config.architecture.observation.flatten(obs)
+        return torch.tensor(np.reshape(flat, (-1, flat.shape[-1])))
+
+    def save(self, folder: Source) -> None:
+        """Write a checkpoint folder, replacing an earlier save but nothing else."""
+        write_model(Path(folder).expanduser(), self.config, self.model, self._documents)
+
+
+def load(source: Source) -> Options:
+    """Load options by "name" (its newest version), "name@v1", or from a folder."""
+    folder = locate(source)
+    config, model = read_model(folder)
+    if config.kind == "policy":
+        raise OptionZooError(f"{source} is an adapted policy. Open it with load_policy.")
+    return Options(config, model, read_documents(folder))

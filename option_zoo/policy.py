@@ -1,0 +1,162 @@
+"""Options together with a high-level policy for one task."""
+
+import copy
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from option_zoo.arrays import Array
+from option_zoo.binding import Bounds, Fields, bind
+from option_zoo.errors import OptionZooError, whole_number
+from option_zoo.evaluation import Evaluation, evaluate
+from option_zoo.model.actor import Actor
+from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.model.networks import Weights
+from option_zoo.model.spaces import BoxAction
+from option_zoo.model.step import STATE_SIZE, Noise, step
+from option_zoo.robot import AnyEnv
+from option_zoo.storage.config import Config, HistoryRow
+from option_zoo.storage.weights import check_tensors, read_model, write_model
+from option_zoo.storage.zoo import Source, locate
+
+if TYPE_CHECKING:
+    from option_zoo.methods import Method
+
+
+class Policy:
+    """Made by `Options.adapt` or `load_policy`. Further learning returns a new policy."""
+
+    def __init__(self, config: Config, model: OptionsModel) -> None:
+        if config.kind == "options":
+            config = config.replace(kind="policy", checkpoint_sha256=config.weights_sha256)
+        self.config = config
+        self.model = copy.deepcopy(model).requires_grad_(False)
+        self.option_names = config.architecture.option_names
+        self._rng = np.random.default_rng()
+
+    def __repr__(self) -> str:
+        episodes = self.config.history[-1].episodes if self.config.history else 0
+        return f"<Policy on {self.config.name}@v{self.config.version} after {episodes} episodes>"
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """A row for each update: `episodes`, `steps` and `surplus_steps` so far; `mean_return`."""
+        return [row.model_dump() for row in self.config.history]
+
+    def adapt(
+        self,
+        env: AnyEnv,
+        *,
+        episodes: int | None = None,
+        steps: int | None = None,
+        seed: int | None = 0,
+        method: "str | Method | None" = None,
+        fields: Fields | None = None,
+        bounds: Bounds | None = None,
+        max_episode_steps: int | None = None,
+        progress: bool = True,
+        callback: Callable[[dict[str, Any]], object] | None = None,
+    ) -> "Policy":
+        """A further adapted copy. The arguments are those of `Options.adapt`."""
+        from option_zoo.adapt import Budget, adapt
+
+        budget = Budget.of(episodes, steps, self.config.adaptation.episodes)
+        with torch.inference_mode(False), torch.enable_grad():
+            start = Policy(*bind(self.config, self.model, env, fields, bounds))
+            return adapt(start, env, budget, seed, method, max_episode_steps, progress, callback)
+
+    def evaluate(
+        self,
+        env: AnyEnv,
+        *,
+        episodes: int = 10,
+        seed: int = 0,
+        deterministic: bool = False,
+        discount: float = 1.0,
+        max_episode_steps: int | None = None,
+    ) -> Evaluation:
+        """Run fresh episodes, reset with `seed`, `seed + 1` and so on."""
+        model = bind(self.config, self.model, env)[1]
+        return evaluate(
+            lambda rng: Actor(model, None if deterministic else rng),
+            *(env, episodes, seed, discount, max_episode_steps),
+        )
+
+    def seed(self, seed: int) -> None:
+        """Seed the generator with which `predict` samples."""
+        self._rng = np.random.default_rng(whole_number("seed", seed))
+
+    def predict(
+        self,
+        obs: Any,
+        state: Array | None = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+    ) -> tuple[Array, Array]:
+        """The action and the next state, for one observation or a batch, as in Stable-Baselines3.
+
+        The state remembers the active option: pass it back at the next step. None, or a true
+        `episode_start`, begins an episode.
+        """
+        spec, space = self.config.architecture.observation, self.config.architecture.action
+        flat = spec.flatten(obs)
+        rows = torch.tensor(flat.reshape(-1, spec.size))
+        if not rows.isfinite().all():
+            column = int((~rows.isfinite()).nonzero()[0, 1])
+            raise OptionZooError(f"The observation is not finite in {spec.describe(column)}.")
+        memory = self._memory(state, episode_start, len(rows))
+        result = step(self.model, rows, memory, None if deterministic else self._noise(len(rows)))
+        shape = space.shape if isinstance(space, BoxAction) else ()
+        action = result.action.numpy().reshape((*flat.shape[:-1], *shape))
+        return action[()], result.state.numpy()
+
+    def _memory(self, state: Array | None, episode_start: Any, count: int) -> Tensor:
+        memory = np.zeros((count, STATE_SIZE), np.float32)
+        if np.size(episode_start) not in (1, count):
+            raise OptionZooError(f"episode_start must hold {count} flags, one an observation.")
+        if state is not None:
+            options = np.arange(self.model.count + 1)
+            if np.shape(state) != memory.shape or not np.isin(np.array(state)[:, 0], options).all():
+                raise OptionZooError(
+                    f"state must be None or what predict last returned for {count} observations."
+                )
+            memory[:] = state
+            memory[np.broadcast_to(np.ravel(episode_start).astype(bool), count)] = 0
+        return torch.from_numpy(memory)
+
+    def _noise(self, count: int) -> Noise:
+        space = self.config.architecture.action
+        end, choice, action = self._rng.random((3, count), np.float32)
+        if isinstance(space, BoxAction):
+            action = self._rng.standard_normal((count, space.size), np.float32)
+        return Noise(*map(torch.from_numpy, (end, choice, action)))
+
+    def high_level_weights(self) -> dict[str, Tensor]:
+        """A copy of the tensors that adaptation changes."""
+        return {name: value.clone() for name, value in self.model.high_level.weights().items()}
+
+    def option_logits(self, observations: Array, weights: Weights | None = None) -> Tensor:
+        """The high-level logits [N, K] of flat observations [N, D]; differentiable in `weights`."""
+        obs = torch.as_tensor(observations, dtype=torch.float32)
+        return self.model.high_level.rows(obs, torch.zeros(len(obs), dtype=torch.long), weights)
+
+    def _after_update(self, weights: Weights, row: HistoryRow) -> "Policy":
+        updated = Policy(self.config.replace(history=(*self.config.history, row)), self.model)
+        own = updated.model.high_level.weights()
+        check_tensors(weights, own, "The method's update cannot be used")
+        for name, value in weights.items():
+            own[name].copy_(value.detach())
+        return updated
+
+    def save(self, folder: Source) -> None:
+        """Write a self-contained folder, replacing an earlier saved policy but nothing else."""
+        write_model(Path(folder).expanduser(), self.config, self.model, {})
+
+
+def load_policy(source: Source) -> Policy:
+    """Load a saved policy. A checkpoint gives its options under its own high-level policy."""
+    return Policy(*read_model(locate(source)))

@@ -1,0 +1,210 @@
+"""Model cards, generated from a checkpoint's config, recipe and results."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import yaml
+
+from option_zoo.model.config import FixedLength, Mlp, Table
+from option_zoo.schema import Schema, parse
+from option_zoo.storage.config import Config
+from option_zoo.storage.folder import RECIPE, read_config, read_toml
+from option_zoo.storage.markdown import bullets, code, table, text
+from option_zoo.storage.results import Results, Score, read_results
+
+LIBRARY = "option-zoo"
+
+
+class CardText(Schema):
+    """The parts of a card that only its author can write: the `[card]` table of a recipe."""
+
+    license: str | None = None
+    options: tuple[str, ...] = ()
+    training: tuple[str, ...] = ()
+    departures: tuple[str, ...] = ()
+    limits: tuple[str, ...] = ()
+
+
+def card_of(folder: Path, source: str | None = None) -> str:
+    """The card for the files in a folder. `source` is what its example passes to `load`."""
+    config = read_config(folder)
+    recipe = read_toml(folder / RECIPE) if (folder / RECIPE).is_file() else {}
+    return render_card(config, recipe, read_results(folder, config), source)
+
+
+def render_card(
+    config: Config, recipe: Mapping[str, Any], results: Results | None, source: str | None = None
+) -> str:
+    words = parse(CardText, recipe.get("card", {}), "The recipe's [card]")
+    sections = {
+        "Use": code(_example(config, recipe, source or config.name), "python"),
+        "Options": _options(config, words, results),
+        "What it reads": _networks(config),
+        "Scores": scores_section(config, results),
+        "Training": _training(config, words),
+        "Departures from the paper": bullets(words.departures),
+        "Limits": bullets(words.limits),
+    }
+    parts = [
+        f"---\n{yaml.safe_dump(_metadata(config, words, results), sort_keys=False)}---",
+        f"# {text(config.name)}",
+        text(f"Version {config.version}. {config.description}"),
+        *(f"## {title}\n\n{body}" for title, body in sections.items() if body),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _metadata(config: Config, words: CardText, results: Results | None) -> dict[str, Any]:
+    metadata: dict[str, Any] = {
+        "library_name": LIBRARY,
+        "pipeline_tag": "reinforcement-learning",
+        "tags": [LIBRARY, "hierarchical-reinforcement-learning", config.kind],
+    }
+    if words.license:
+        metadata["license"] = words.license
+    if results:
+        entries = [
+            {
+                "task": {"type": "reinforcement-learning"},
+                "dataset": {"name": score.group, "type": results.protocol.env},
+                "metrics": [
+                    {
+                        "type": f"mean_return_after_{score.episodes}_episodes",
+                        "value": float(f"{score.mean:.4g}"),
+                    }
+                ],
+            }
+            for score in results.scores
+        ]
+        metadata["model-index"] = [{"name": config.name, "results": entries}]
+    return metadata
+
+
+def _example(config: Config, recipe: Mapping[str, Any], source: str) -> str:
+    tasks = recipe.get("tasks", {})
+    lines = ["import option_zoo", ""]
+    if config.kind == "policy":
+        lines += [f"policy = option_zoo.load_policy({source!r})", "print(policy.history[-1:])"]
+        return "\n".join(lines)
+    task = {**tasks.get("env_kwargs", {}), **(tasks.get("test") or tasks.get("train") or [{}])[0]}
+    arguments = [
+        f"{k}={v!r}" if k.isidentifier() else f"**{{{k!r}: {v!r}}}" for k, v in task.items()
+    ]
+    module, _, function = config.provenance.env.partition(":")
+    if all(name.isidentifier() for name in (*module.split("."), function)):
+        lines.insert(1, f"from {module} import {function}  # The author's own module.")
+    else:
+        function, arguments = "option_zoo.make_env", [repr(config.provenance.env), *arguments]
+    limit = tasks.get("max_episode_steps")
+    extra = f", max_episode_steps={limit!r}" if limit else ""
+    lines += [
+        f"env = {function}({', '.join(arguments)})",
+        f"policy = option_zoo.load({source!r}).adapt(env{extra})",
+        f"print(policy.evaluate(env{extra}).mean_return)",
+    ]
+    return "\n".join(lines)
+
+
+def _options(config: Config, words: CardText, results: Results | None) -> str:
+    names = config.architecture.option_names
+    columns = {"Option": list(names)}
+    if len(words.options) == len(names):
+        columns["What it does"] = list(words.options)
+    ending = ""
+    if results and results.runs:
+        most = max(run.episodes for run in results.runs)
+        runs = [run for run in results.runs if run.episodes == most]
+        usage = zip(*(run.option_usage for run in runs), strict=True)
+        columns["Share of steps"] = [f"{fmean(shares):.0%}" for shares in usage]
+        rate = fmean(run.termination_rate for run in runs)
+        ending = f"\n\nAfter {most} episodes, the active option ends at {rate:.1%} of the steps."
+    return table(list(columns), zip(*columns.values(), strict=True)) + ending
+
+
+def describe_network(network: Mlp | Table | FixedLength) -> tuple[str, str]:
+    """What kind of network it is, and what it reads."""
+    if isinstance(network, FixedLength):
+        return f"every {network.steps} steps", "nothing"
+    reads = [
+        f"{' × '.join(map(str, each.grid))} bumps over {', '.join(each.fields)}"
+        if each.kind == "rbf"
+        else (" − " if each.kind == "difference" else ", ").join(each.fields)
+        for each in network.inputs
+    ]
+    if isinstance(network, Table):
+        kind = "table"
+    elif network.hidden:
+        kind = f"{' × '.join(map(str, network.hidden))} {network.activation}"
+    else:
+        kind = "linear"
+    return kind, "; ".join(reads)
+
+
+def _networks(config: Config) -> str:
+    layout, period = config.architecture, config.robot.control_period
+    rows = [
+        ("Sub-policies", *describe_network(layout.sub_policy)),
+        ("Terminations", *describe_network(layout.termination)),
+        ("High-level policy", *describe_network(layout.high_level)),
+    ]
+    pace = f", every {period:g} s" if period else ""
+    facts = (
+        f"It observes {layout.observation.size} values and acts in {layout.action}{pace}. "
+        f"It adapts by {config.adaptation.method}, for {config.adaptation.episodes} episodes."
+    )
+    return f"{table(['Part', 'Network', 'Reads'], rows)}\n\n{text(facts)}"
+
+
+def format_score(score: Score) -> str:
+    digits = 0 if abs(score.mean) >= 100 else 3
+    spread = "" if score.std is None else f" ± {score.std:.{digits}f}"
+    return f"{score.mean:.{digits}f}{spread}"
+
+
+def score_rows(results: Results) -> Iterator[dict[str, str]]:
+    before = {(s.group, s.episodes): s for s in results.before.scores} if results.before else {}
+    for score in results.scores:
+        row = {"Tasks": score.group, "Episodes": str(score.episodes), "Return": format_score(score)}
+        if score.share_of_ceiling is not None:
+            shares = f"{score.share_of_ceiling:.0%} ({score.least_share_of_ceiling:.0%})"
+            row["Share of ceiling (worst task)"] = shares
+        if results.before:
+            earlier = before.get((score.group, score.episodes))
+            row[f"After {results.before.algorithm} only"] = format_score(earlier) if earlier else ""
+        yield row
+
+
+def scores_section(config: Config, results: Results | None) -> str:
+    if results is None:
+        if config.kind == "policy":
+            return ""
+        return "These weights have not been scored. `option-zoo benchmark` does that."
+    rows, protocol = list(score_rows(results)), results.protocol
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    method = (
+        f"Each task of {protocol.env} is adapted to for the given number of episodes, then scored "
+        f"on {protocol.evaluation_episodes} fresh ones (seeds from "
+        f"{protocol.first_evaluation_seed}), with "
+        f"{'deterministic' if protocol.deterministic else 'sampled'} actions and a discount of "
+        f"{protocol.discount:g}. ± is the standard deviation over the adaptation seeds "
+        f"{', '.join(map(str, protocol.adaptation_seeds))}."
+    )
+    return f"{table(header, ([row.get(k, '') for k in header] for row in rows))}\n\n{text(method)}"
+
+
+def _training(config: Config, words: CardText) -> str:
+    origin = config.provenance
+    rows = [
+        (phase["kind"], f"{int(phase['steps']):,}", f"{float(phase['seconds']) / 60:.1f}")
+        for phase in origin.phases
+    ]
+    facts = f"Trained on {origin.env} with seed {origin.seed}"
+    facts += f", starting from {origin.initialised_from}" if origin.initialised_from else ""
+    facts += f", at commit {origin.commit}." if origin.commit else "."
+    if config.history:
+        last = config.history[-1]
+        facts += f" Then adapted to one task for {last.episodes} episodes, {last.steps:,} steps."
+    parts = [text(facts), table(["Phase", "Steps", "Minutes"], rows), bullets(words.training)]
+    return "\n\n".join(filter(None, parts))

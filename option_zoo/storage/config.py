@@ -1,0 +1,66 @@
+"""`config.json`: all there is to know about a checkpoint or a saved policy, bar its weights."""
+
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from option_zoo.model.config import Architecture
+from option_zoo.robot import Robot
+from option_zoo.schema import Schema
+
+FORMAT_VERSION = 1
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
+
+
+class Adaptation(Schema):
+    """What `adapt` does by default. The method itself checks `settings`."""
+
+    method: str = "natural_gradient"
+    episodes: NonNegativeInt = 60
+    settings: dict[str, Any] = Field(default_factory=dict)
+
+
+class Provenance(Schema):
+    """How the options were trained. `phases` gives each phase's kind, steps and seconds."""
+
+    algorithm: str
+    env: str
+    seed: NonNegativeInt
+    steps: NonNegativeInt
+    phases: tuple[dict[str, str | int | float], ...] = ()
+    initialised_from: str | None = None
+    commit: str | None = None
+    libraries: dict[str, str] = Field(default_factory=dict)
+
+
+class EnvRecord(Schema):
+    """Arguments for `make_env`, which commands use when they are given none."""
+
+    id: str
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+
+
+class HistoryRow(Schema):
+    """Totals after one update, and the mean return of its batch's finished episodes."""
+
+    episodes: NonNegativeInt
+    steps: NonNegativeInt
+    surplus_steps: NonNegativeInt
+    mean_return: float | None
+
+
+class Config(Schema):
+    format_version: int = FORMAT_VERSION
+    kind: Literal["options", "policy"] = "options"
+    name: str = Field(pattern=NAME_PATTERN)
+    version: PositiveInt
+    description: str = ""
+    architecture: Architecture
+    robot: Robot
+    env: EnvRecord | None = None
+    adaptation: Adaptation
+    provenance: Provenance
+    weights_sha256: str = ""
+    # For a policy: the weights that it started from, and its updates since.
+    checkpoint_sha256: str | None = None
+    history: tuple[HistoryRow, ...] = ()

@@ -1,0 +1,66 @@
+"""The bundled checkpoints, and turning what a user asks for into a folder."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from importlib.resources import files
+from pathlib import Path
+
+from option_zoo.errors import OptionZooError, suggest
+
+Source = str | os.PathLike[str]
+
+
+def bundled() -> dict[str, dict[int, Path]]:
+    """The folder of every version of every checkpoint in the zoo."""
+    zoo: dict[str, dict[int, Path]] = {}
+    for config in sorted(Path(str(files("option_zoo.checkpoints"))).glob("*/v*/config.json")):
+        folder = config.parent
+        zoo.setdefault(folder.parent.name, {})[int(folder.name[1:])] = folder
+    return zoo
+
+
+def list_models(pattern: str = "*") -> list[str]:
+    """The names in the zoo that match a shell-style pattern."""
+    return [name for name in bundled() if fnmatchcase(name, pattern.lower())]
+
+
+def is_path(source: Source) -> bool:
+    if not isinstance(source, str):
+        return True
+    return source in (".", "..") or (
+        re.search(r"[/\\]", source) is not None and "://" not in source
+    )
+
+
+def locate(source: Source) -> Path:
+    """The folder for "name", "name@v1", or a path (a `Path`, or text with a separator)."""
+    if not isinstance(source, str | os.PathLike):
+        raise OptionZooError(f"Expected a checkpoint's name or folder, not {source!r}.")
+    if is_path(source):
+        return _folder(Path(source).expanduser())
+    if "://" in str(source):
+        raise OptionZooError(f"Cannot load {source!r}: give a name in the zoo or a local folder.")
+    zoo = bundled()
+    name, at, version = str(source).strip().lower().partition("@")
+    if name not in zoo:
+        advice = f" For the folder, write './{source}'." if Path(source).is_dir() else ""
+        raise OptionZooError(f"The zoo has no checkpoint {name!r}. {suggest(name, zoo)}{advice}")
+    versions = {f"v{number}": folder for number, folder in sorted(zoo[name].items())}
+    if at and version not in versions:
+        raise OptionZooError(f"{name} has no version {version!r}. It has {', '.join(versions)}.")
+    return versions[version] if at else zoo[name][max(zoo[name])]
+
+
+def _folder(path: Path) -> Path:
+    if (path / "config.json").is_file():
+        return path
+    if (path / "checkpoint/config.json").is_file():
+        problem = f"is a training run. Its checkpoint is {path / 'checkpoint'}"
+    elif path.is_dir():
+        problem = "has no config.json, so it is not a checkpoint"
+    elif path.exists():
+        problem = "is a file. Name the checkpoint's folder"
+    else:
+        problem = "does not exist"
+    raise OptionZooError(f"{path} {problem}.")

@@ -1,0 +1,163 @@
+import csv
+import shutil
+
+import pytest
+import torch
+from tiny import CORRIDOR_RECIPE, Corridor, same_tensors
+
+from option_zoo import OptionZooError, load
+from option_zoo.training import runner, train
+from option_zoo.training.recipe import RECIPES, read_recipe
+
+FAMP = {"kind": "famp", "updates": 1, "tasks_per_update": 2}
+
+
+def worst_adapted_return(options):
+    return min(
+        options.adapt(env, episodes=8).evaluate(env).mean_return
+        for env in (Corridor(-3.0), Corridor(3.0))
+    )
+
+
+def test_the_warm_start_finds_both_directions(corridor_run):
+    assert worst_adapted_return(load(corridor_run / "after-0-warm_start")) > 2
+
+
+@pytest.mark.parametrize("method", ["gradient", "natural_gradient"])
+def test_famp_alone_learns_options_that_adapt(method, corridor_recipe, tmp_path):
+    settings = {"discount": 0.8, "baseline": "none"}
+    overrides = {
+        "adaptation": {"method": method, "settings": settings},
+        "phases": [{**FAMP, "updates": 50, "learning_rate": 0.1}],
+    }
+    assert worst_adapted_return(train(corridor_recipe, tmp_path, overrides=overrides)) > 1.8
+
+
+def test_famp_trains_the_options_and_step_sizes_but_not_the_start(corridor_run):
+    before, after = load(corridor_run / "after-0-warm_start"), load(corridor_run / "checkpoint")
+    old = dict(before.model.named_parameters())
+    for name, tensor in after.model.named_parameters():
+        assert torch.equal(tensor, old[name]) == name.startswith("high_level."), name
+    rates = after.config.adaptation.settings["step_size"]
+    assert rates.keys() == {"weight_0", "bias_0"}
+    assert 1.0 not in rates.values()
+
+
+def test_a_run_records_what_it_did(corridor_run):
+    origin = load(corridor_run / "checkpoint").config.provenance
+    assert [(p["kind"], p["steps"]) for p in origin.phases] == [
+        ("warm_start", 5760),
+        ("famp", 1440),
+    ]
+    with (corridor_run / "log.csv").open() as file:
+        assert sum(int(row["steps"]) for row in csv.DictReader(file)) == origin.steps == 7200
+
+
+def test_the_stored_recipe_trains_the_same_weights_and_another_seed_does_not(
+    corridor_run, tmp_path
+):
+    recipe, first = corridor_run / "checkpoint/recipe.toml", load(corridor_run / "checkpoint")
+    assert same_tensors(train(recipe, tmp_path / "same"), first)
+    assert not same_tensors(train(recipe, tmp_path / "other", seed=1), first)
+
+
+@pytest.mark.parametrize("kind", ["warm_start", "famp"])
+@pytest.mark.parametrize("stop_at", [0, 2])
+def test_resuming_equals_an_unbroken_run(
+    kind, stop_at, corridor_recipe, corridor_run, tmp_path, monkeypatch
+):
+    class Dying(runner.TRAINERS[kind]):
+        def step(self, update, seed):
+            figures = super().step(update, seed)
+            if update == stop_at:
+                raise MemoryError
+            return figures
+
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(runner, "SECONDS_BETWEEN_SNAPSHOTS", 0)
+        patch.setitem(runner.TRAINERS, kind, Dying)
+        train(corridor_recipe, tmp_path)
+    resumed, whole = (
+        train(corridor_recipe, tmp_path, resume=True),
+        load(corridor_run / "checkpoint"),
+    )
+    assert same_tensors(resumed, whole)
+    assert resumed.config.adaptation == whole.config.adaptation
+    assert resumed.config.provenance.steps == whole.config.provenance.steps
+
+
+def test_a_finished_run_is_never_overwritten(corridor_recipe, corridor_run, tmp_path):
+    out = shutil.copytree(corridor_run, tmp_path / "run")
+    with pytest.raises(OptionZooError, match="already holds a run"):
+        train(corridor_recipe, out)
+    with pytest.raises(OptionZooError, match=r"phases\.1\.updates was 3 and is now 4"):
+        train(corridor_recipe, out, resume=True, overrides={"phases.1.updates": 4})
+    assert same_tensors(train(corridor_recipe, out, resume=True), load(corridor_run / "checkpoint"))
+
+
+def test_sharpening_from_another_checkpoint(corridor_recipe, corridor_run, tmp_path):
+    start, phases = load(corridor_run / "checkpoint"), [{"kind": "sharpen", "factor": 2}]
+    options = train(
+        corridor_recipe, tmp_path, init=corridor_run / "checkpoint", overrides={"phases": phases}
+    )
+    torch.testing.assert_close(options.model.log_std.exp() * 2, start.model.log_std.exp())
+    assert options.config.provenance.initialised_from.startswith("corridor@v1")
+
+
+def test_options_of_fixed_length_train(corridor_recipe, tmp_path):
+    overrides = {"model.termination": {"kind": "fixed", "steps": 3}}
+    assert worst_adapted_return(train(corridor_recipe, tmp_path, overrides=overrides)) > 2
+
+
+@pytest.mark.parametrize("path", sorted(RECIPES.glob("*.toml")), ids=lambda path: path.stem)
+def test_every_bundled_recipe_runs(path, tmp_path):
+    small = {"updates": 1, "tasks": [0, 1], "batches_per_update": 1, "tasks_per_update": 2}
+    overrides = {"tasks.max_episode_steps": 12}
+    for index, phase in enumerate(read_recipe(path).phases):
+        overrides |= {f"phases.{index}.{k}": v for k, v in small.items() if hasattr(phase, k)}
+    assert train(path.stem, tmp_path, overrides=overrides).config.provenance.steps > 0
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"phases.1.inner_step": 2}, "unknown key 'inner_step'. Did you mean 'inner_steps'"),
+        ({"phases.1.updates": 0}, "updates: Input should be greater than 0"),
+        ({"phases.7.updates": 1}, "no such place"),
+        ({"phases.1.kind": "fam"}, "'fam' is not one of"),
+        ({"phases.1.tasks": [2]}, "among 2 training tasks"),
+        ({"phases.1.env_kwargs.speed": 2}, "speed"),
+        ({"phases.0.critic_fields": ["mvoe"]}, "Did you mean 'move'"),
+        ({"tasks.env": "absent:make"}, "Cannot import 'absent'"),
+        ({"tasks.test": [{"goal": 3.0}]}, "also a training"),
+        ({"adaptation.settings.rigde": 1}, "Did you mean 'ridge'"),
+        ({"model.fields.move.stop": 3}, "values 1 to 3 of 2"),
+        ({"model.sub_policy.inputs.0.fields": ["mvoe"]}, "Did you mean 'move'"),
+        ({"model.high_level.hidden": [4]}, "hidden layers"),
+    ],
+)
+def test_a_bad_recipe_is_refused_before_anything_is_written(
+    overrides, message, corridor_recipe, tmp_path
+):
+    with pytest.raises(OptionZooError, match=message):
+        train(corridor_recipe, tmp_path / "run", overrides=overrides)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_recipe_as_people_save_it(tmp_path):
+    clean, typed = tmp_path / "clean.toml", tmp_path / "typed.toml"
+    text = CORRIDOR_RECIPE.replace("Left and right", "À gauche, à droite")
+    clean.write_text(text.replace("updates = 3", "updates = 1000000"), encoding="utf-8")
+    text = text.replace("updates = 3", "updates = 1e6").replace("\n", "  \r\n\r\n")
+    typed.write_bytes(text.encode("utf-8-sig"))
+    assert read_recipe(typed) == read_recipe(clean)
+    typed.write_text('name = "a"\nseed = 1,5\n')
+    with pytest.raises(OptionZooError, match="line 2"):
+        read_recipe(typed)
+
+
+def test_a_module_is_found_beside_the_recipe(tmp_path):
+    (tmp_path / "my_own_robot.py").write_text("from tiny import Corridor as make")
+    (tmp_path / "r.toml").write_text(CORRIDOR_RECIPE.replace("tiny:Corridor", "my_own_robot:make"))
+    options = train(tmp_path / "r.toml", tmp_path / "run", overrides={"phases": [FAMP]})
+    assert options.config.provenance.steps == 480

@@ -1,0 +1,5 @@
+"""Learning options from a recipe."""
+
+from .runner import train
+
+__all__ = ["train"]

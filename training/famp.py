@@ -1,0 +1,150 @@
+"""FAMP: options meta-learned for the return after a few updates of the high-level policy."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from option_zoo.determinism import draw_seeds, generator
+from option_zoo.methods.gradient import objective
+from option_zoo.methods.likelihood import Batch
+from option_zoo.methods.rule import Rule
+from option_zoo.model.actor import Actor
+from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.model.networks import Weights
+from option_zoo.rollout import Collector
+
+from .trainer import Phase, Workshop, adam_state, clip_gradients, load_adam_state, prefixed, section
+
+
+class FampPhase(Phase):
+    kind: Literal["famp"] = "famp"
+    tasks_per_update: PositiveInt = 16
+    tasks_per_pass: PositiveInt | None = None
+    inner_steps: PositiveInt = 2
+    outer_episodes: PositiveInt | None = None
+    learning_rate: PositiveFloat = 1e-3
+    anneal: bool = False
+    learn_step_size: bool = False
+    step_size_learning_rate: PositiveFloat | None = None
+    dice_lambda: float = Field(0.0, ge=0, le=1)
+    max_gradient_norm: PositiveFloat | None = None
+
+
+def meta_objective(
+    model: OptionsModel,
+    rule: Rule,
+    rates: Mapping[str, Tensor | float],
+    sample: Callable[[Weights, bool], Batch],
+    tasks: int,
+    inner_steps: int,
+    dice_lambda: float,
+) -> Tensor:
+    """Equation 5 of the paper, summed over tasks: its gradient is the meta-gradient.
+
+    `sample(high_level, is_last)` runs each task's high-level policy on that task.
+    """
+    start = model.high_level.weights()
+    high_level = {name: value.detach().repeat_interleave(tasks, 0) for name, value in start.items()}
+    for _ in range(inner_steps):
+        high_level = rule.step(model, high_level, sample(high_level, False), rates, dice_lambda)
+    batch = sample(high_level, True)
+    return objective(model, high_level, batch, rule.advantages(model, batch), dice_lambda)
+
+
+class Famp:
+    """Algorithm 1 of the paper. The inner step is the rule that `adapt` will use."""
+
+    def __init__(self, phase: FampPhase, shop: Workshop, seed: int) -> None:
+        self._phase, self._shop, self._tasks = phase, shop, phase.select(shop.tasks)
+        rates = shop.rule.rates(shop.model.high_level.weights())
+        self._log_rates = nn.ParameterDict({k: torch.tensor(v).log() for k, v in rates.items()})
+        self._log_rates.requires_grad_(phase.learn_step_size)
+        self._options = list(shop.model.option_parameters().values())
+        self._optimiser = torch.optim.Adam(
+            [{"params": self._options}, {"params": list(self._log_rates.parameters())}]
+        )
+
+    def step(self, update: int, seed: tuple[int, ...]) -> dict[str, float]:
+        phase, rng = self._phase, generator(*seed)
+        # Every task is drawn once before any is drawn twice.
+        tasks = np.resize(rng.permutation(len(self._tasks)), phase.tasks_per_update)
+        size = phase.tasks_per_pass or len(tasks)
+        self._optimiser.zero_grad()
+        passes = [
+            self._backward(tasks[start : start + size], generator(*seed, start))
+            for start in range(0, len(tasks), size)
+        ]
+        norm = clip_gradients(self._options, phase.max_gradient_norm)
+        left = 1 - update / phase.updates if phase.anneal else 1
+        rates = (phase.learning_rate, phase.step_size_learning_rate or phase.learning_rate)
+        for group, rate in zip(self._optimiser.param_groups, rates, strict=True):
+            group["lr"] = rate * left
+        self._optimiser.step()
+        self._publish_rates()
+        return {
+            "steps": sum(each["steps"] for each in passes),
+            **{
+                name: float(np.concatenate([each[name] for each in passes]).mean())
+                for name in ("return", "return_before", "termination_rate")
+            },
+            "gradient_norm": norm,
+        }
+
+    def _backward(self, tasks: Any, rng: np.random.Generator) -> dict[str, Any]:
+        """Add these tasks' share of the meta-gradient."""
+        phase, shop = self._phase, self._shop
+        inner = shop.rule.episodes_per_update
+        collectors: dict[int, Collector] = {}
+        rounds = []
+
+        def sample(high_level: Weights, is_last: bool) -> Batch:
+            count = (phase.outer_episodes or inner) if is_last else inner
+            slots = np.arange(len(tasks)).repeat(count)
+            if count not in collectors:
+                kwargs = [self._tasks[i] for i in tasks[slots]]
+                env = shop.family.make_vector(kwargs, **phase.env_kwargs)
+                collectors[count] = Collector(env, shop.max_episode_steps)
+            actor = Actor(shop.model, rng, high_level)
+            rounds.append(collectors[count].collect(actor, draw_seeds(rng, len(slots)), slots))
+            return Batch.of(rounds[-1], slots)
+
+        rates = {name: value.exp() for name, value in self._log_rates.items()}
+        try:
+            value = meta_objective(
+                shop.model,
+                shop.rule,
+                rates,
+                sample,
+                len(tasks),
+                phase.inner_steps,
+                phase.dice_lambda,
+            )
+        finally:
+            for collector in collectors.values():
+                collector.env.close()
+        (-value / phase.tasks_per_update).backward()
+        return {
+            "steps": sum(len(episodes.rewards) for episodes in rounds),
+            "return": rounds[-1].returns(),
+            "return_before": rounds[0].returns(),
+            "termination_rate": rounds[-1].decided,
+        }
+
+    def _publish_rates(self) -> None:
+        if self._phase.learn_step_size:
+            rates = {name: float(value.detach().exp()) for name, value in self._log_rates.items()}
+            self._shop.rule = self._shop.rule.replace(step_size=rates)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return prefixed("rates", self._log_rates.state_dict()) | adam_state(self._optimiser)
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        self._log_rates.load_state_dict(section(state, "rates"))
+        load_adam_state(self._optimiser, state)
+
+    def close(self) -> None:
+        pass

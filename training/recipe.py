@@ -1,0 +1,147 @@
+"""Recipes: TOML files that say what to train, on which tasks, and how to score it."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import tomli_w
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from option_zoo.errors import OptionZooError, suggest
+from option_zoo.model import spaces
+from option_zoo.model.config import Architecture, NetworkConfig, TerminationConfig
+from option_zoo.robot import AnyEnv, spaces_of
+from option_zoo.schema import Schema, parse
+from option_zoo.storage.card import CardText
+from option_zoo.storage.config import NAME_PATTERN, Adaptation
+from option_zoo.storage.folder import read_toml
+
+from .family import Family
+from .famp import FampPhase
+from .sharpen import SharpenPhase
+from .warm_start import WarmStartPhase
+
+RECIPES = Path(__file__).parent / "recipes"
+
+TaskList = tuple[dict[str, Any], ...]
+
+
+class Tasks(Schema):
+    env: str
+    env_kwargs: dict[str, Any] = Field(default_factory=dict)
+    max_episode_steps: PositiveInt | None = None
+    train: TaskList = Field(({},), min_length=1)
+    validation: TaskList = ()
+    test: TaskList = ()
+
+    @model_validator(mode="after")
+    def _held_out(self) -> Self:
+        for task in self.test:
+            if task in self.train + self.validation:
+                raise ValueError(f"the test task {task} is also a training or validation task")
+        return self
+
+
+class Model(Schema):
+    options: PositiveInt
+    option_names: tuple[str, ...] = ()
+    actuator_names: tuple[str, ...] = ()
+    fields: dict[str, spaces.Field] = Field(default_factory=dict)
+    sub_policy: NetworkConfig
+    termination: TerminationConfig
+    high_level: NetworkConfig
+    initial_std: PositiveFloat = 1.0
+    initial_termination: float = Field(0.5, gt=0, lt=1)
+
+    @model_validator(mode="after")
+    def _one_name_each(self) -> Self:
+        if self.option_names and len(self.option_names) != self.options:
+            raise ValueError(f"option_names must give {self.options} names")
+        return self
+
+    def architecture(self, env: AnyEnv) -> Architecture:
+        """With no `fields`, each Dict entry is a field, or the whole is one named "observation"."""
+        observation, action = spaces_of(env)
+        entries = spaces.entries_of(observation)
+        whole = {e.key or "observation": spaces.Field(key=e.key, stop=e.size) for e in entries}
+        layout = {
+            "observation": {"entries": entries, "fields": self.fields or whole},
+            "action": spaces.action_of(action),
+            "option_names": self.option_names or [f"option_{i}" for i in range(self.options)],
+            **{name: getattr(self, name) for name in ("sub_policy", "termination", "high_level")},
+        }
+        return parse(Architecture, layout, "The recipe's [model]")
+
+
+class Benchmark(Schema):
+    """`groups` names the lists of tasks to score; by default, the training and test tasks."""
+
+    episodes: tuple[NonNegativeInt, ...] = ()
+    evaluation_episodes: PositiveInt = 100
+    discount: float = Field(1.0, gt=0, le=1)
+    deterministic: bool = False
+    groups: dict[str, TaskList] = Field(default_factory=dict)
+
+
+class Recipe(Schema):
+    name: str = Field(pattern=NAME_PATTERN)
+    version: PositiveInt = 1
+    description: str = ""
+    seed: NonNegativeInt = 0
+    tasks: Tasks
+    model: Model
+    adaptation: Adaptation = Adaptation()
+    phases: tuple[
+        Annotated[WarmStartPhase | FampPhase | SharpenPhase, Field(discriminator="kind")], ...
+    ] = Field(min_length=1)
+    benchmark: Benchmark = Benchmark()
+    card: CardText = CardText()
+
+    @model_validator(mode="after")
+    def _phases_fit(self) -> Self:
+        count = len(self.tasks.train)
+        for index, phase in enumerate(self.phases):
+            if max(phase.tasks, default=0) >= count:
+                raise ValueError(f"phases.{index}.tasks counts from 0 among {count} training tasks")
+        return self
+
+    def family(self, beside: Path | None) -> Family:
+        return Family(self.tasks.env, self.tasks.env_kwargs, beside)
+
+    def to_toml(self) -> bytes:
+        return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True)).encode()
+
+
+def find_recipe(source: str | os.PathLike[str]) -> Path:
+    """A file, or the name of a bundled recipe."""
+    bundled = {path.stem: path for path in sorted(RECIPES.glob("*.toml"))}
+    if isinstance(source, str) and source in bundled:
+        return bundled[source]
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise OptionZooError(
+            f"{str(source)!r} is neither a file nor a bundled recipe. {suggest(path.stem, bundled)}"
+        )
+    return path
+
+
+def read_recipe(path: Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """`overrides` replace values by dotted key, as in {"phases.0.updates": 10}."""
+    data = read_toml(path)
+    for key, value in (overrides or {}).items():
+        _override(data, key, value)
+    return parse(Recipe, data, f"The recipe {path}")
+
+
+def _override(data: Any, key: str, value: Any) -> None:
+    *parents, last = (int(part) if part.isdigit() else part for part in key.split("."))
+    try:
+        for part in parents:
+            data = data.setdefault(part, {}) if isinstance(data, dict) else data[part]
+        data[last] = value
+    except (IndexError, TypeError):
+        raise OptionZooError(
+            f"Cannot set {key!r}: the recipe has no such place. Lists count from 0, as in "
+            "phases.0.updates=10."
+        ) from None

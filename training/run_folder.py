@@ -1,0 +1,99 @@
+"""The folder of a training run: its recipe, log and snapshot."""
+
+import csv
+import io
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import NonNegativeInt
+from torch import Tensor
+
+from option_zoo.errors import OptionZooError
+from option_zoo.schema import Schema, parse
+from option_zoo.storage.atomic import write_file
+from option_zoo.storage.folder import RECIPE, read_bytes
+from option_zoo.storage.weights import from_bytes, to_bytes
+
+from .recipe import Recipe, read_recipe
+
+SNAPSHOT_VERSION = 1
+
+
+class Position(Schema):
+    """How far a run has come: the next update to make, and all that was logged before it."""
+
+    snapshot_version: int = SNAPSHOT_VERSION
+    phase: NonNegativeInt = 0
+    update: NonNegativeInt = 0
+    rule: dict[str, Any] | None = None
+    initialised_from: str | None = None
+    log: tuple[dict[str, str | int | float | None], ...] = ()
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.checkpoint = path / "checkpoint"
+        self._snapshot = path / "snapshot.safetensors"
+
+    def open(self, recipe: Recipe, resume: bool) -> None:
+        """Claim the folder for this recipe, without overwriting any other run."""
+        stored = self.path / RECIPE
+        if self._snapshot.exists() or self.checkpoint.exists():
+            if not resume:
+                raise OptionZooError(
+                    f"{self.path} already holds a run. Resume it, or choose another folder."
+                )
+            changes = _changes(_training_part(read_recipe(stored)), _training_part(recipe))
+            if changes:
+                raise OptionZooError(
+                    f"Cannot resume {self.path} with another recipe: {'; '.join(changes)}."
+                )
+        elif not stored.exists():
+            write_file(stored, recipe.to_toml())
+        elif read_recipe(stored) != recipe:
+            raise OptionZooError(
+                f"{stored} is another recipe. Remove it, or choose another folder."
+            )
+
+    def after_phase(self, index: int, kind: str) -> Path:
+        return self.path / f"after-{index}-{kind}"
+
+    def save(self, position: Position, tensors: Mapping[str, Tensor]) -> None:
+        """The position goes into the snapshot as bytes, so that one rename commits both."""
+        text = bytearray(json.dumps(position.model_dump()).encode())
+        state = {**tensors, "position": torch.frombuffer(text, dtype=torch.uint8)}
+        write_file(self._snapshot, to_bytes(state))
+        table = io.StringIO()
+        writer = csv.DictWriter(table, list({key: 0 for row in position.log for key in row}))
+        writer.writeheader()
+        writer.writerows(position.log)
+        write_file(self.path / "log.csv", table.getvalue().encode())
+
+    def load(self) -> tuple[Position, dict[str, Tensor]] | None:
+        if not self._snapshot.exists():
+            return None
+        tensors = from_bytes(read_bytes(self._snapshot), self._snapshot)
+        try:
+            data = json.loads(tensors.pop("position").numpy().tobytes())
+            newer = data["snapshot_version"] > SNAPSHOT_VERSION
+        except (KeyError, TypeError, ValueError):
+            raise OptionZooError(f"{self._snapshot} is damaged: it has no position.") from None
+        if newer:
+            raise OptionZooError(f"{self._snapshot} is from a newer release. Upgrade option-zoo.")
+        return parse(Position, data, str(self._snapshot)), tensors
+
+
+def _training_part(recipe: Recipe) -> dict[str, Any]:
+    return recipe.model_dump(mode="json", exclude={"description", "benchmark", "card"})
+
+
+def _changes(old: Any, new: Any, key: str = "") -> list[str]:
+    if isinstance(old, list) and isinstance(new, list):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return [] if old == new else [f"{key[1:]} was {old!r} and is now {new!r}"]
+    return [c for k in old | new for c in _changes(old.get(k), new.get(k), f"{key}.{k}")]

@@ -1,0 +1,43 @@
+"""Taking some of the exploration noise out of the sub-policies before they are frozen."""
+
+import math
+from collections.abc import Mapping
+from typing import Literal
+
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor
+
+from .trainer import Phase, Workshop
+
+
+class SharpenPhase(Phase):
+    """Multiplies discrete logits by `factor`, or divides a Gaussian's std by it."""
+
+    kind: Literal["sharpen"] = "sharpen"
+    updates: Literal[1] = 1
+    factor: PositiveFloat
+
+
+class Sharpen:
+    def __init__(self, phase: SharpenPhase, shop: Workshop, seed: int) -> None:
+        self._factor, self._model = phase.factor, shop.model
+
+    @torch.no_grad()
+    def step(self, update: int, seed: tuple[int, ...]) -> dict[str, float]:
+        if self._model.architecture.action.kind == "box":
+            self._model.log_std.sub_(math.log(self._factor))
+        else:
+            for tensor in self._model.sub_policy.layers()[-1]:
+                if tensor is not None:
+                    tensor.mul_(self._factor)
+        return {"steps": 0}
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        pass
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,90 @@
+"""What the runner asks of a phase of training, and what trainers share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from pydantic import Field, NonNegativeInt, PositiveInt
+from torch import Tensor
+
+from option_zoo.errors import OptionZooError
+from option_zoo.methods.rule import Rule
+from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.schema import Schema
+
+from .family import Family, Task
+
+
+class Phase(Schema):
+    """`env_kwargs` apply in this phase alone. `tasks` picks training tasks by their position."""
+
+    updates: PositiveInt
+    env_kwargs: dict[str, Any] = Field(default_factory=dict)
+    tasks: tuple[NonNegativeInt, ...] = ()
+
+    def select(self, tasks: tuple[Task, ...]) -> tuple[Task, ...]:
+        return tuple(tasks[i] for i in self.tasks) or tasks
+
+
+@dataclass
+class Workshop:
+    """What passes from phase to phase. Trainers change `model` in place and may replace `rule`."""
+
+    model: OptionsModel
+    rule: Rule
+    family: Family
+    tasks: tuple[Task, ...]
+    max_episode_steps: int | None
+
+
+class Trainer(Protocol):
+    """Does no I/O. Every step resets its environments, so a snapshot needs nothing from them."""
+
+    def step(self, update: int, seed: tuple[int, ...]) -> dict[str, float]:
+        """Make one update, with all randomness drawn from `seed`.
+
+        Returns figures to log, among them `steps` and `return`.
+        """
+        ...
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """All that `step` carries over, bar the model."""
+        ...
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def adam_state(optimiser: torch.optim.Adam) -> dict[str, Tensor]:
+    state = optimiser.state_dict()["state"]
+    return {f"adam.{i}.{key}": value for i in state for key, value in state[i].items()}
+
+
+def load_adam_state(optimiser: torch.optim.Adam, flat: Mapping[str, Tensor]) -> None:
+    state: dict[int, dict[str, Tensor]] = {}
+    for name, value in section(flat, "adam").items():
+        index, key = name.split(".")
+        state.setdefault(int(index), {})[key] = value.clone()
+    optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+
+
+def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}.{name}": value for name, value in tensors.items()}
+
+
+def section(flat: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """The inverse of `prefixed`."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): v for name, v in flat.items() if name.startswith(start)}
+
+
+def clip_gradients(parameters: list[Tensor], limit: float | None) -> float:
+    """Returns the norm before clipping, and stops a run that has diverged."""
+    norm = torch.nn.utils.clip_grad_norm_(parameters, limit or torch.inf)
+    if not norm.isfinite():
+        raise OptionZooError(
+            "Training diverged: a gradient is not finite. Lower learning_rate or step_size."
+        )
+    return float(norm)

@@ -1,0 +1,196 @@
+"""The joint warm start: PPO on shared options under one high-level policy for each task.
+
+No option is told what to do. The per-task policies and the critic are dropped at the end.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from option_zoo.determinism import generator
+from option_zoo.maths.returns import generalised_advantages
+from option_zoo.model.actor import Actor
+from option_zoo.model.networks import Network
+
+from .critic import Critic, Moments
+from .segments import Segments, Stream
+from .trainer import Phase, Workshop, adam_state, clip_gradients, load_adam_state, prefixed, section
+
+
+class WarmStartPhase(Phase):
+    kind: Literal["warm_start"] = "warm_start"
+    batches_per_update: PositiveInt = 64
+    frozen_batches: NonNegativeInt = 0
+    fit_normalisers: bool = True
+    envs_per_task: PositiveInt = 8
+    steps_per_batch: PositiveInt = 64
+    epochs: PositiveInt = 3
+    minibatches: PositiveInt = 8
+    learning_rate: PositiveFloat = 1e-3
+    high_level_learning_rate: PositiveFloat = 1e-2
+    critic_learning_rate: PositiveFloat = 1e-3
+    discount: float = Field(0.99, gt=0, le=1)
+    gae_lambda: float = Field(0.95, ge=0, le=1)
+    clip: PositiveFloat = 0.2
+    critic_width: PositiveInt = 96
+    critic_fields: tuple[str, ...] = ()
+    termination_target: float = Field(0.05, gt=0, lt=1)
+    termination_pull: NonNegativeFloat = 0.1
+    usage_bonus: NonNegativeFloat = 0.05
+    choice_entropy: NonNegativeFloat = 0.001
+    action_entropy: NonNegativeFloat = 0.0
+
+
+class WarmStart:
+    def __init__(self, phase: WarmStartPhase, shop: Workshop, seed: int) -> None:
+        self._phase, self._shop, self._model = phase, shop, shop.model
+        model, chosen = shop.model, phase.select(shop.tasks)
+        tasks = len(chosen)
+        self._task = np.arange(tasks).repeat(phase.envs_per_task)
+        self._env = shop.family.make_vector([chosen[i] for i in self._task], **phase.env_kwargs)
+        self._high_level = nn.ParameterDict(
+            {
+                k: v.detach().repeat_interleave(tasks, 0)
+                for k, v in model.high_level.weights().items()
+            }
+        )
+        fields = phase.critic_fields or model.architecture.read_fields
+        self._critic = Critic(model, fields, phase.critic_width, tasks, seed)
+        self._normalised = [
+            each
+            for each in (*(model.modules() if phase.fit_normalisers else ()), self._critic.shared)
+            if isinstance(each, Network) and each.layout.normalize
+        ]
+        self._moments = nn.ModuleList(Moments(len(each.mean), 10**6) for each in self._normalised)
+        self._returns = Moments(1, 100)
+        self._own = nn.ModuleList([self._high_level, self._critic, self._moments, self._returns])
+        self._groups: list[list[Tensor]] = [
+            list(model.option_parameters().values()),
+            list(self._high_level.parameters()),
+            list(self._critic.parameters()),
+        ]
+        self._optimiser = torch.optim.Adam([{"params": g} for g in self._groups], fused=True)
+
+    def step(self, update: int, seed: tuple[int, ...]) -> dict[str, float]:
+        phase, model, rng = self._phase, self._model, generator(*seed)
+        spec = model.architecture.observation
+        stream = Stream(self._env, spec, self._task, self._shop.max_episode_steps, rng)
+        rates = (phase.learning_rate, phase.high_level_learning_rate, phase.critic_learning_rate)
+        for batch in range(phase.batches_per_update):
+            done = update * phase.batches_per_update + batch
+            left = 1 - done / (phase.updates * phase.batches_per_update)
+            for group, rate in zip(self._optimiser.param_groups, rates, strict=True):
+                group["lr"] = rate * left
+            if done < phase.frozen_batches:  # Trained options wait for the new critic to catch up.
+                self._optimiser.param_groups[0]["lr"] = 0.0
+            data = stream.take(Actor(model, rng, dict(self._high_level)), phase.steps_per_batch)
+            self._learn(data, left, rng)
+            self._normalise(data.obs)
+        figures = {
+            "steps": phase.batches_per_update * len(data.obs),
+            "return": float(np.mean(stream.returns)) if stream.returns else math.nan,
+            "termination_rate": float(data.decided.float().mean()),
+            "least_usage": float(
+                data.options.bincount(minlength=model.count).min() / len(data.obs)
+            ),
+        }
+        if model.architecture.action.kind == "box":
+            figures["std"] = float(model.log_std.detach().exp().mean())
+        return figures
+
+    def _option_odds(
+        self, obs: Tensor, task: Tensor, previous: Tensor, decided: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """P(ω | s, previous option) and log μ, each [N, K], and the logit of β, [N]."""
+        model = self._model
+        log_mu = model.high_level.rows(obs, task, dict(self._high_level)).log_softmax(1)
+        running = previous.clamp_min(0)
+        logit, beta = None, decided.float()
+        if isinstance(model.termination, Network):
+            logit = model.termination.rows(obs, running)[:, 0]
+            beta = logit.sigmoid().masked_fill(previous < 0, 1.0)
+        stay = nn.functional.one_hot(running, model.count)
+        return torch.lerp(stay.float(), log_mu.exp(), beta[:, None]), log_mu, logit
+
+    @torch.no_grad()
+    def _targets(self, data: Segments) -> Tensor:
+        """Returns, then advantages and old log-probabilities of options and of actions: [N, 5]."""
+        phase, chosen, last = self._phase, data.options[:, None], data.last
+        mean, std = self._returns.get(1e-3)
+        odds = self._option_odds(data.obs, data.task, data.previous, data.decided)[0]
+        q_t = mean + std * self._critic(data.obs, data.task)
+        v_t = (odds * q_t).sum(1)
+        after, task = data.next_obs[last], data.task[last]
+        next_odds = self._option_odds(after, task, data.options[last], ~last[last])[0]
+        v_tp1 = v_t.roll(-1)
+        v_tp1[last] = mean + std * (next_odds * self._critic(after, task)).sum(1)
+        of_option = generalised_advantages(
+            data.rewards, v_t, v_tp1, data.terminated, last, phase.discount, phase.gae_lambda
+        )
+        returns = of_option + v_t
+        of_action = returns - q_t.gather(1, chosen)[:, 0]
+        advantages = torch.stack([of_option, of_action], 1)
+        advantages = (advantages - advantages.mean(0)) / (of_action.std() + 1e-8)
+        self._returns.add(returns[:, None])
+        mean, std = self._returns.get(1e-3)
+        old_option = odds.gather(1, chosen).clamp_min(1e-12).log()
+        old_action = self._model.action_log_prob(data.obs, data.actions, data.options)
+        return torch.column_stack([(returns - mean) / std, advantages, old_option, old_action])
+
+    def _loss(self, data: Segments, rows: Tensor, targets: Tensor, left: float) -> Tensor:
+        """`left` is the share of the phase still to come. The entropy bonuses fade with it."""
+        phase, model = self._phase, self._model
+        obs, task, options = data.obs[rows], data.task[rows], data.options[rows]
+        returns, advantages, old = targets[rows].split([1, 2, 2], 1)
+        odds, log_mu, logit = self._option_odds(obs, task, data.previous[rows], data.decided[rows])
+        distribution = model.action_distribution(obs, options)
+        log_probs = [
+            odds.gather(1, options[:, None]).clamp_min(1e-12).log(),
+            distribution.log_prob(model.from_env(data.actions[rows])),
+        ]
+        ratio = (torch.column_stack(log_probs) - old).clamp(max=10).exp()
+        clipped = ratio.clamp(1 - phase.clip, 1 + phase.clip)
+        loss = -torch.minimum(ratio * advantages, clipped * advantages).mean(0).sum()
+        loss += (self._critic(obs, task).gather(1, options[:, None]) - returns).square().mean()
+        usage = log_mu.exp().mean(0)
+        loss += phase.usage_bonus * usage @ usage.clamp_min(1e-12).log()
+        loss += left * phase.choice_entropy * (log_mu.exp() * log_mu).sum(1).mean()
+        if phase.action_entropy:
+            loss -= left * phase.action_entropy * distribution.entropy().mean()
+        if logit is not None:
+            target = torch.full_like(logit, phase.termination_target)
+            pull = nn.functional.binary_cross_entropy_with_logits(logit, target)
+            loss += phase.termination_pull * pull
+        return loss
+
+    def _learn(self, data: Segments, left: float, rng: np.random.Generator) -> None:
+        targets = self._targets(data)
+        for _ in range(self._phase.epochs):
+            order = torch.from_numpy(rng.permutation(len(targets)))
+            for rows in order.chunk(self._phase.minibatches):
+                self._optimiser.zero_grad()
+                self._loss(data, rows, targets, left).backward()
+                for group in self._groups:
+                    clip_gradients(group, 1.0)
+                self._optimiser.step()
+
+    def _normalise(self, obs: Tensor) -> None:
+        for network, moments in zip(self._normalised, self._moments, strict=True):
+            assert isinstance(moments, Moments)
+            moments.add(network.raw_features(obs))
+            network.mean, network.std = moments.get(0.1)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return prefixed("own", self._own.state_dict()) | adam_state(self._optimiser)
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        self._own.load_state_dict(section(state, "own"))
+        load_adam_state(self._optimiser, state)
+
+    def close(self) -> None:
+        self._env.close()
