@@ -10,6 +10,7 @@ from option_zoo.errors import OptionZooError, OptionZooWarning
 if TYPE_CHECKING:
     from option_zoo.episodes import Episodes
     from option_zoo.evaluation import Evaluation
+    from option_zoo.export.simulate import evaluate_onnx
     from option_zoo.options import Options, load
     from option_zoo.policy import Policy, load_policy
     from option_zoo.storage.zoo import list_models
@@ -23,6 +24,7 @@ __all__ = [
     "OptionZooWarning",
     "Options",
     "Policy",
+    "evaluate_onnx",
     "list_models",
     "load",
     "load_policy",
@@ -35,6 +37,7 @@ _LAZY = {
     "Evaluation": "evaluation",
     "Options": "options",
     "Policy": "policy",
+    "evaluate_onnx": "export.simulate",
     "list_models": "storage.zoo",
     "load": "options",
     "load_policy": "policy",

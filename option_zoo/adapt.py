@@ -1,8 +1,9 @@
 """The adaptation loop: the one place that steps a user's environment and counts the budget."""
 
 import math
+import os
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,10 @@ from option_zoo.determinism import draw_seeds, generator, one_thread
 from option_zoo.diagnostics import Watch
 from option_zoo.episodes import Episodes
 from option_zoo.errors import OptionZooError, warn, whole_number
+from option_zoo.logs import read_logs
 from option_zoo.methods import Method, make_rule
+from option_zoo.methods.likelihood import Batch
+from option_zoo.methods.on_policy import check_sampled
 from option_zoo.methods.rule import Rule
 from option_zoo.model.actor import Actor
 from option_zoo.policy import Policy
@@ -20,6 +24,7 @@ from option_zoo.progress import progress_bar
 from option_zoo.robot import AnyEnv, counting_repeats
 from option_zoo.rollout import Collector
 from option_zoo.storage.config import HistoryRow
+from option_zoo.storage.zoo import Source
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,37 @@ def learn(policy: Policy, method: Method, batch: Episodes, surplus_steps: int = 
         mean_return=float(finished.mean()) if len(finished) else None,
     )
     return policy._after_update(weights, row)
+
+
+def update(
+    policy: Policy, source: Episodes | Source | Sequence[Source], method: str | Method | None
+) -> Policy:
+    """One update on episodes that were collected elsewhere."""
+    method = choose_method(policy, method)
+    paths: Any = [source] if isinstance(source, str | os.PathLike) else source
+    if isinstance(source, Episodes):
+        batch, size = source, policy.config.architecture.observation.size
+        if batch.observations.shape[1] != size or batch.options.max() >= policy.model.count:
+            raise OptionZooError(
+                f"These episodes are not this policy's, which has {size} observed values and "
+                f"{policy.model.count} options."
+            )
+    elif (
+        isinstance(paths, Sequence)
+        and paths
+        and all(isinstance(p, str | os.PathLike) for p in paths)
+    ):
+        batch = read_logs(paths, policy.config, policy.id if isinstance(method, Rule) else None)
+    else:
+        raise OptionZooError(f"Expected Episodes or the paths of logs, not {source!r:.60}.")
+    watch = Watch(policy.config.architecture)
+    with one_thread():
+        if isinstance(method, Rule):
+            check_sampled(policy.model, Batch.of(batch), method.needs_sampled_actions)
+        policy = learn(policy, method, batch)
+    watch.see(batch)
+    watch.report()
+    return policy
 
 
 def adapt(

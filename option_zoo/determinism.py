@@ -7,10 +7,17 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from option_zoo.errors import whole_number
+
 
 def generator(*key: int) -> np.random.Generator:
     """An independent random stream for a key such as (seed, update)."""
     return np.random.default_rng(np.random.SeedSequence(key[0], spawn_key=key[1:]))
+
+
+def evaluation_generator(seed: int) -> np.random.Generator:
+    """A stream apart from adaptation's, and from the one that `reset(seed=seed)` makes."""
+    return generator(whole_number("seed", seed), 0, 0)
 
 
 def draw_seeds(rng: np.random.Generator, count: int) -> list[int]:

@@ -1,6 +1,5 @@
 """Scoring a policy on fresh episodes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -8,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from option_zoo.arrays import Array
-from option_zoo.determinism import generator, one_thread
+from option_zoo.determinism import one_thread
 from option_zoo.episodes import Episodes
 from option_zoo.errors import OptionZooError, whole_number
-from option_zoo.model.actor import Actor
 from option_zoo.robot import AnyEnv
-from option_zoo.rollout import Collector
+from option_zoo.rollout import Agent, Collector
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class Evaluation:
 
 
 def evaluate(
-    make_actor: Callable[[np.random.Generator], Actor],
+    actor: Agent,
     env: AnyEnv,
     episodes: int,
     seed: int,
@@ -47,11 +45,10 @@ def evaluate(
     count, seed = whole_number("episodes", episodes, 1), whole_number("seed", seed)
     if not isinstance(discount, Real) or not 0 <= discount <= 1:
         raise OptionZooError(f"discount must lie between 0 and 1, not {discount!r}.")
-    actor = make_actor(generator(seed, 0, 0))  # A stream apart from any that `reset(seed)` makes.
     with one_thread():
         batch = Collector(env, max_episode_steps).collect(actor, list(range(seed, seed + count)))
     returns = batch.returns(discount)
-    usage = np.bincount(batch.options, minlength=len(actor.architecture.option_names))
+    usage = np.bincount(batch.options, minlength=actor.option_count)
     ended = batch.decided[~batch.first]
     return Evaluation(
         returns=returns,

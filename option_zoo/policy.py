@@ -1,7 +1,7 @@
 """Options together with a high-level policy for one task."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,8 @@ from torch import Tensor
 
 from option_zoo.arrays import Array
 from option_zoo.binding import Bounds, Fields, bind
+from option_zoo.determinism import evaluation_generator
+from option_zoo.episodes import Episodes
 from option_zoo.errors import OptionZooError, whole_number
 from option_zoo.evaluation import Evaluation, evaluate
 from option_zoo.model.actor import Actor
@@ -20,10 +22,11 @@ from option_zoo.model.spaces import BoxAction
 from option_zoo.model.step import STATE_SIZE, Noise, step
 from option_zoo.robot import AnyEnv
 from option_zoo.storage.config import Config, HistoryRow
-from option_zoo.storage.weights import check_tensors, read_model, write_model
+from option_zoo.storage.weights import check_tensors, digest, read_model, write_model
 from option_zoo.storage.zoo import Source, locate
 
 if TYPE_CHECKING:
+    from option_zoo.export.wiring import PerActuator
     from option_zoo.methods import Method
 
 
@@ -41,6 +44,11 @@ class Policy:
     def __repr__(self) -> str:
         episodes = self.config.history[-1].episodes if self.config.history else 0
         return f"<Policy on {self.config.name}@v{self.config.version} after {episodes} episodes>"
+
+    @property
+    def id(self) -> str:
+        """A short hash of the weights, by which logs name the policy that made them."""
+        return f"p-{digest(self.model)[:12]}"
 
     @property
     def history(self) -> list[dict[str, Any]]:
@@ -69,6 +77,21 @@ class Policy:
             start = Policy(*bind(self.config, self.model, env, fields, bounds))
             return adapt(start, env, budget, seed, method, max_episode_steps, progress, callback)
 
+    def update(
+        self,
+        episodes: Episodes | Source | Sequence[Source],
+        *,
+        method: "str | Method | None" = None,
+    ) -> "Policy":
+        """A copy after one update on episodes from elsewhere, such as a robot's log files.
+
+        Our methods refuse episodes that this very policy did not sample.
+        """
+        from option_zoo.adapt import update
+
+        with torch.inference_mode(False), torch.enable_grad():
+            return update(Policy(self.config, self.model), episodes, method)
+
     def evaluate(
         self,
         env: AnyEnv,
@@ -81,10 +104,8 @@ class Policy:
     ) -> Evaluation:
         """Run fresh episodes, reset with `seed`, `seed + 1` and so on."""
         model = bind(self.config, self.model, env)[1]
-        return evaluate(
-            lambda rng: Actor(model, None if deterministic else rng),
-            *(env, episodes, seed, discount, max_episode_steps),
-        )
+        actor = Actor(model, None if deterministic else evaluation_generator(seed))
+        return evaluate(actor, env, episodes, seed, discount, max_episode_steps)
 
     def seed(self, seed: int) -> None:
         """Seed the generator with which `predict` samples."""
@@ -151,6 +172,59 @@ class Policy:
         for name, value in weights.items():
             own[name].copy_(value.detach())
         return updated
+
+    def export_onnx(
+        self,
+        path: Source,
+        *,
+        actuators: Sequence[str] | None = None,
+        fields: Sequence[str] | None = None,
+        drop_unread: bool = False,
+        action_scale: "PerActuator | None" = None,
+        action_offset: "PerActuator | None" = None,
+        max_action_change: "PerActuator | None" = None,
+        fault_action: "PerActuator | str | None" = None,
+        option_mask: bool = False,
+        noise: bool | str = False,
+        metadata: Mapping[str, Any] | None = None,
+        wrappers_in_controller: bool = False,
+    ) -> None:
+        """Write the whole controller as one ONNX file, once it has been checked against `predict`.
+
+        With the defaults it equals `predict(deterministic=True)`. Values for actuators are one
+        number, a list in the order of `actuators`, or numbers by name.
+
+        Args:
+            path: The file to write. An earlier file survives any failure.
+            actuators: Their names in the controller's order.
+            fields: The observation's fields in the controller's order. Unread ones may be left out.
+            drop_unread: Leaves out the fields that nothing reads.
+            action_scale: The output is `action_offset + action_scale × action`.
+            action_offset: See `action_scale`.
+            max_action_change: The most that the output may change in one step.
+            fault_action: The output on a fault, or "hold". By default, the neutral action.
+            option_mask: Adds an input that forbids or forces options.
+            noise: Adds an input that samples "options" (their ends and choices) or "all".
+            metadata: Your own values, such as gains and units.
+            wrappers_in_controller: Says that your code does what the environment's wrappers did.
+        """
+        from option_zoo.export.wiring import Settings
+        from option_zoo.export.write import write_controller
+
+        settings = Settings(
+            actuators=actuators,
+            fields=fields,
+            drop_unread=drop_unread,
+            action_scale=action_scale,
+            action_offset=action_offset,
+            max_action_change=max_action_change,
+            fault_action=fault_action,
+            option_mask=option_mask,
+            noise=noise,
+            metadata=metadata,
+            wrappers_in_controller=wrappers_in_controller,
+        )
+        write_controller(Path(path).expanduser(), self.config, self.model, self.id, settings)
 
     def save(self, folder: Source) -> None:
         """Write a self-contained folder, replacing an earlier saved policy but nothing else."""

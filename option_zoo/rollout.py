@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -12,12 +12,27 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from option_zoo.arrays import Array
 from option_zoo.episodes import Episodes, join
 from option_zoo.errors import OptionZooError, whole_number
-from option_zoo.model.actor import Actor
-from option_zoo.model.spaces import BoxAction, ObservationSpec
+from option_zoo.model.spaces import BoxAction, DiscreteAction, ObservationSpec
 from option_zoo.robot import AnyEnv, time_limit
 
 # With no known time limit, a longer episode is taken for one that will never end.
 LONGEST_UNLIMITED_EPISODE = 10_000
+
+
+class Agent(Protocol):
+    """What acts in a rollout. `model.actor.Actor` documents the calls."""
+
+    observation: ObservationSpec
+    action: BoxAction | DiscreteAction
+    option_count: int
+
+    def start(self, obs: Array, task: Array) -> Array: ...
+
+    def carry_on(self, obs: Array, task: Array, option: Array, progress: Array) -> Array: ...
+
+    def act(self, obs: Array, option: Array) -> Array: ...
+
+    def for_env(self, actions: Array) -> Array: ...
 
 
 def check_finite(spec: ObservationSpec, obs: Array, rewards: Any, step: int) -> None:
@@ -60,7 +75,7 @@ class Collector:
     def exhausted(self) -> bool:
         return self.steps + self._width > self.budget
 
-    def collect(self, actor: Actor, seeds: Sequence[int], tasks: Array | None = None) -> Episodes:
+    def collect(self, actor: Agent, seeds: Sequence[int], tasks: Array | None = None) -> Episodes:
         """One episode for each reset seed, in order, until the budget runs out.
 
         Episode i runs in environment i modulo their number, under high-level policy `tasks[i]`.
@@ -86,9 +101,9 @@ class Collector:
             )
         return time == self.max_episode_steps
 
-    def _run_single(self, env: gym.Env[Any, Any], actor: Actor, seed: int, task: Array) -> Episodes:
+    def _run_single(self, env: gym.Env[Any, Any], actor: Agent, seed: int, task: Array) -> Episodes:
         """The same episode as `_run_vector` on one row, with a third of the bookkeeping."""
-        spec = actor.architecture.observation
+        spec = actor.observation
         as_action = env.action_space.dtype.type if env.action_space.dtype else np.asarray
         obs = spec.flatten(env.reset(seed=seed)[0])[None].copy()
         check_finite(spec, obs, 0.0, 0)
@@ -122,10 +137,10 @@ class Collector:
         )
 
     def _run_vector(
-        self, env: VectorEnv[Any, Any, Any], actor: Actor, seeds: Sequence[int], task: Array
+        self, env: VectorEnv[Any, Any, Any], actor: Agent, seeds: Sequence[int], task: Array
     ) -> Episodes:
         """Reset every environment, then run one episode in each of the first `len(seeds)`."""
-        spec, count = actor.architecture.observation, len(seeds)
+        spec, count = actor.observation, len(seeds)
         mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         every_seed: Any = [*seeds, *range(seeds[-1] + 1, seeds[-1] + 1 + env.num_envs - count)]
         live = np.arange(count)
@@ -183,11 +198,11 @@ class Collector:
         )
 
 
-def _idle_actions(env: VectorEnv[Any, Any, Any], actor: Actor) -> Array:
+def _idle_actions(env: VectorEnv[Any, Any, Any], actor: Agent) -> Array:
     """Valid actions for environments that have no episode to run."""
-    space = actor.architecture.action
+    space = actor.action
     if isinstance(space, BoxAction):
-        idle = actor.for_env(np.tile(space.centre_and_scale()[0], (env.num_envs, 1)))
+        idle = actor.for_env(np.tile(space.neutral(), (env.num_envs, 1)))
     else:
         idle = np.full(env.num_envs, space.first)
     return idle.astype(env.single_action_space.dtype)

@@ -1,9 +1,12 @@
+import os
+
 import pytest
 import torch
 from tiny import CORRIDOR_RECIPE
 
 from option_zoo.training import train
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 torch.set_num_threads(1)
 
 

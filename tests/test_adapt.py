@@ -82,7 +82,7 @@ def test_bad_arguments_are_refused_before_any_step(arguments, message):
 def test_natural_gradient_refuses_hidden_layers():
     env, options = KINDS["fixed_length"]()
     with pytest.raises(OptionZooError, match="hidden layers"):
-        options.adapt(env)
+        options.adapt(env, method="natural_gradient")
 
 
 class Breaking(Corridor):

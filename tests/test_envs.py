@@ -139,7 +139,8 @@ def test_taxi_frames_follow_the_taxi():
 
 RENDER = f"""
 import gymnasium as gym, option_zoo
-for env in gym.make("{ANT}", render_mode="rgb_array"), gym.make_vec("{ANT}", 2, render_mode="rgb_array"):
+mode = dict(render_mode="rgb_array")
+for env in gym.make("{ANT}", **mode), gym.make_vec("{ANT}", 2, **mode):
     env.reset(seed=0)
     try:
         frame = env.render()

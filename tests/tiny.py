@@ -1,5 +1,7 @@
 """Tiny tasks and hand-made options that the tests share."""
 
+import json
+
 import gymnasium as gym
 import numpy as np
 import torch
@@ -14,7 +16,7 @@ from option_zoo.training.recipe import Model
 
 
 class Corridor(gym.Env):
-    """A point on a line, rewarded for moving toward a hidden goal. It sees (position, last move)."""
+    """A point on a line, rewarded for nearing a hidden goal. It sees (position, last move)."""
 
     dt = 0.1
 
@@ -68,6 +70,30 @@ class Repeat(gym.Wrapper):
         return obs, reward, terminated, truncated, info
 
 
+class File:
+    """A controller file, driven with nothing of ours. It keeps its state between calls."""
+
+    def __init__(self, path):
+        import onnxruntime  # After conftest has switched its telemetry off.
+
+        self.path, self.session = path, onnxruntime.InferenceSession(path.read_bytes())
+        self.metadata = self.session.get_modelmeta().custom_metadata_map
+        self.shapes = {each.name: each.shape for each in self.session.get_inputs()}
+        self.reset()
+
+    def json(self, key):
+        return json.loads(self.metadata[key])
+
+    def reset(self):
+        self.state = np.zeros(self.shapes["state"], np.float32)
+
+    def __call__(self, obs, **others):
+        inputs = {name: np.float32([value]) for name, value in {"obs": obs, **others}.items()}
+        values = self.session.run(None, {**inputs, "state": self.state})
+        self.state = values[1]
+        return {x.name: v[0] for x, v in zip(self.session.get_outputs(), values, strict=True)}
+
+
 def select(*fields, **settings):
     return {"kind": "mlp", "inputs": [{"kind": "select", "fields": fields}], **settings}
 
@@ -87,12 +113,15 @@ def make_options(env, count=2, seed=0, scale=0.5, **model):
 
 
 def wrap(model, robot):
+    adaptation = Adaptation(episodes=24, settings={"ridge": 1.0, "discount": 0.8})
+    if model.high_level.depth > 1:
+        adaptation = Adaptation(method="gradient")
     config = Config(
         name="tiny",
         version=1,
         architecture=model.architecture,
         robot=robot,
-        adaptation=Adaptation(episodes=24, settings={"ridge": 1.0, "discount": 0.8}),
+        adaptation=adaptation,
         provenance=Provenance(algorithm="by hand", env="tiny:Corridor", seed=0, steps=0),
         weights_sha256=digest(model),
     )

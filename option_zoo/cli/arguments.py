@@ -39,6 +39,13 @@ def key_values(settings: list[str] | None) -> dict[str, Any]:
     return parsed
 
 
+def refuse_flags(values: dict[str, Any], when: str) -> None:
+    """A flag that would be ignored is a mistake."""
+    for name, value in values.items():
+        if value is not None:
+            raise OptionZooError(f"--{name} has no meaning {when}.")
+
+
 def words(text: str | None) -> list[str]:
     return [word.strip() for word in (text or "").split(",") if word.strip()]
 

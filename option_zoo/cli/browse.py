@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from option_zoo.cli.arguments import Json, Source, columns, records, report
+from option_zoo.cli.deploy import describe_controller, is_controller, read_metadata
 from option_zoo.storage.card import describe_network, score_rows
 from option_zoo.storage.folder import read_config
 from option_zoo.storage.results import read_results
@@ -23,7 +24,11 @@ def list_checkpoints(
 
 
 def info(source: Source, json: Json = False) -> None:
-    """Describe a checkpoint or a saved policy."""
+    """Describe a checkpoint, a saved policy or an exported .onnx file."""
+    if is_controller(source):
+        metadata = read_metadata(source)
+        report(metadata.model_dump(mode="json"), json, describe_controller(metadata))
+        return
     folder = locate(source)
     config = read_config(folder)
     layout, origin, results = config.architecture, config.provenance, read_results(folder, config)

@@ -1,6 +1,8 @@
 """`adapt` and `evaluate`."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,8 +20,10 @@ from option_zoo.cli.arguments import (
     Task,
     columns,
     key_values,
+    refuse_flags,
     report,
 )
+from option_zoo.cli.deploy import is_controller, per_name, read_metadata
 from option_zoo.storage.config import EnvRecord
 from option_zoo.storage.folder import check_replaceable
 
@@ -41,6 +45,20 @@ def open_env(
     return option_zoo.make_env(id, **{**kwargs, **extra})
 
 
+@contextmanager
+def _rescuing(start: "option_zoo.Policy", out: Path) -> Iterator[None]:
+    """Save what an interrupted adaptation had learned, but never over an earlier result."""
+    try:
+        yield
+    except BaseException as error:
+        partial = getattr(error, "policy", None)
+        if partial is not None and len(partial.history) > len(start.history):
+            rescue = out.with_name(f"{out.name}-partial") if out.exists() else out
+            partial.save(rescue)
+            print(f"Saved the policy learned so far in {rescue}.", file=sys.stderr)
+        raise
+
+
 def adapt(
     source: Source,
     out: Annotated[Path, typer.Option(help="The folder to save the policy in.")],
@@ -49,6 +67,9 @@ def adapt(
     task: Task = None,
     episodes: Annotated[int | None, typer.Option(help="Default: the checkpoint's.")] = None,
     steps: Annotated[int | None, typer.Option(help="A budget in steps instead.")] = None,
+    logs: Annotated[
+        list[Path] | None, typer.Option(help="Learn from a robot's log, or a folder of them.")
+    ] = None,
     seed: int = 0,
     method: Annotated[str | None, typer.Option(help="gradient or natural_gradient.")] = None,
     max_episode_steps: MaxEpisodeSteps = None,
@@ -58,8 +79,12 @@ def adapt(
     """Learn a high-level policy for a task, or adapt a saved policy further."""
     check_replaceable(out, "policy")
     start = option_zoo.load_policy(source)
-    with open_env(start.config.env, env, env_arg, task) as environment:
-        try:
+    if logs:
+        given = {"env": env, "env-arg": env_arg, "task": task, "episodes": episodes, "steps": steps}
+        refuse_flags(given, "with --logs, which needs no environment")
+        policy = start.update(logs, method=method)
+    else:
+        with open_env(start.config.env, env, env_arg, task) as environment, _rescuing(start, out):
             policy = start.adapt(
                 environment,
                 episodes=episodes,
@@ -69,13 +94,6 @@ def adapt(
                 max_episode_steps=max_episode_steps,
                 progress=not quiet,
             )
-        except BaseException as error:
-            partial = getattr(error, "policy", None)
-            if partial is not None and len(partial.history) > len(start.history):
-                rescue = out.with_name(f"{out.name}-partial") if out.exists() else out
-                partial.save(rescue)
-                print(f"Saved the policy learned so far in {rescue}.", file=sys.stderr)
-            raise
     policy.save(out)
     returns = [row["mean_return"] for row in policy.history if row["mean_return"] is not None]
     change = f" The return went from {returns[0]:.4g} to {returns[-1]:.4g}." if returns else ""
@@ -92,20 +110,44 @@ def evaluate(
     deterministic: Annotated[bool, typer.Option("--deterministic", help="Do not sample.")] = False,
     discount: float = 1.0,
     max_episode_steps: MaxEpisodeSteps = None,
+    sensor_noise: Annotated[
+        str | None, typer.Option(help="For .onnx: a standard deviation, or FIELD=STD pairs.")
+    ] = None,
+    action_delay: Annotated[int | None, typer.Option(help="For .onnx: in steps.")] = None,
+    log: Annotated[
+        Path | None, typer.Option(help="For .onnx: write a log, as a robot would.")
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Score a saved policy, or a checkpoint before any adaptation."""
-    policy = option_zoo.load_policy(source)
-    with open_env(policy.config.env, env, env_arg, task) as environment:
-        result = policy.evaluate(
-            environment,
-            episodes=episodes,
-            seed=seed,
-            deterministic=deterministic,
-            discount=discount,
-            max_episode_steps=max_episode_steps,
-        )
-    usage = zip(policy.option_names, result.option_usage, strict=True)
+    """Score a saved policy, an exported .onnx file, or a checkpoint before any adaptation."""
+    protocol: dict[str, Any] = {
+        "episodes": episodes,
+        "seed": seed,
+        "discount": discount,
+        "max_episode_steps": max_episode_steps,
+    }
+    if is_controller(source):
+        metadata = read_metadata(source)
+        if metadata.noise != "none":
+            refuse_flags({"deterministic": deterministic or None}, "for a file that takes noise")
+        names, noise = metadata.option_names, per_name("--sensor-noise", sensor_noise) or 0.0
+        with open_env(metadata.simulation.env, env, env_arg, task) as environment:
+            result = option_zoo.evaluate_onnx(
+                source,
+                environment,
+                sensor_noise=noise,
+                action_delay=action_delay or 0,
+                log=log,
+                **protocol,
+            )
+    else:
+        given = {"sensor-noise": sensor_noise, "action-delay": action_delay, "log": log}
+        refuse_flags(given, "except for an exported .onnx file")
+        policy = option_zoo.load_policy(source)
+        names = policy.option_names
+        with open_env(policy.config.env, env, env_arg, task) as environment:
+            result = policy.evaluate(environment, deterministic=deterministic, **protocol)
+    usage = zip(names, result.option_usage, strict=True)
     rows = [
         ["mean return", f"{result.mean_return:.4g} (std {result.returns.std():.3g})"],
         ["option usage", ", ".join(f"{name} {share:.0%}" for name, share in usage)],

@@ -92,13 +92,13 @@ class Actor:
         high_level: Weights | None = None,
         steer: Steer | None = None,
     ) -> None:
-        self.architecture = model.architecture
+        self.observation, self.option_count = model.architecture.observation, model.count
         self._rng, self._steer = rng, steer
         self._sub_policy = _Stack(model.sub_policy)
         self._high_level = _Stack(model.high_level, high_level)
         ending = model.termination
         self._termination = ending.steps if isinstance(ending, FixedLength) else _Stack(ending)
-        self._space = space = model.architecture.action
+        self.action = space = model.architecture.action
         if isinstance(space, BoxAction):
             self._low, self._high = (limit[None] for limit in space.limits())
             self._centre, self._scale = (each[None] for each in space.centre_and_scale())
@@ -133,8 +133,8 @@ class Actor:
     def act(self, obs: Array, option: Array) -> Array:
         """Each option's action, not yet clipped."""
         outputs = self._sub_policy(obs, option)
-        if not isinstance(self._space, BoxAction):
-            return self._pick(outputs) + self._space.first
+        if not isinstance(self.action, BoxAction):
+            return self._pick(outputs) + self.action.first
         action = np.tanh(outputs)
         if not self._unit:
             action = self._centre + self._scale * np.where(self._bounded, action, outputs)
@@ -145,10 +145,10 @@ class Actor:
 
     def for_env(self, actions: Array) -> Array:
         """Actions within the limits and in the shape of the action space."""
-        if not isinstance(self._space, BoxAction):
+        if not isinstance(self.action, BoxAction):
             return actions
         clipped = np.minimum(np.maximum(actions, self._low), self._high)
-        return clipped.reshape(-1, *self._space.shape)
+        return clipped.reshape(-1, *self.action.shape)
 
     def _pick(self, logits: Array) -> Array:
         if self._rng is None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Annotated, Any, Literal, Self
 
 import gymnasium as gym
@@ -96,6 +97,20 @@ class ObservationSpec(Schema):
         fields = [self.fields[name] for name in names]
         return [self.offset(f.key) + i for f in fields for i in range(f.start, f.stop)]
 
+    def partition(self) -> dict[str, range]:
+        """The flat observation cut into named runs: by field, and by entry where there is none."""
+        owners = [e.key or "observation" for e in self.entries for _ in range(e.size)]
+        for name in reversed(self.fields):  # Where fields overlap, the first one keeps the values.
+            for column in self.columns(name):
+                owners[column] = name
+        runs, start = {}, 0
+        for name, group in groupby(owners):
+            run = range(start, start + len(list(group)))
+            whole = name not in self.fields or list(run) == self.columns(name)
+            runs[name if whole and name not in runs else f"{name}_from_{start}"] = run
+            start = run.stop
+        return runs
+
     def describe(self, column: int) -> str:
         """Name a column of the flat observation by its field."""
         for name in self.fields:
@@ -142,6 +157,10 @@ class BoxAction(Schema):
         low, high = self.limits()
         low, high = np.where(self.bounded(), low, -1), np.where(self.bounded(), high, 1)
         return (high + low) / 2, (high - low) / 2
+
+    def neutral(self) -> Array:
+        """The middle of the limits, or the value nearest to 0 where one is infinite."""
+        return self.centre_and_scale()[0].clip(*self.limits())
 
     def __str__(self) -> str:
         low, high = self.limits()

@@ -22,7 +22,7 @@ class Noise(NamedTuple):
 
     end: Tensor
     choice: Tensor
-    action: Tensor
+    action: Tensor | None  # None samples options only.
 
 
 class Step(NamedTuple):
@@ -64,10 +64,11 @@ def step(model: OptionsModel, obs: Tensor, state: Tensor, noise: Noise | None = 
     option = torch.where(decided, chosen, previous)
 
     space, distribution = model.architecture.action, model.action_distribution(obs, option)
+    draws = None if noise is None else noise.action
     if isinstance(space, BoxAction):
-        action = distribution.mean + (0 if noise is None else distribution.stddev * noise.action)
+        action = distribution.mean + (0 if draws is None else distribution.stddev * draws)
         action = action.clamp(*map(torch.from_numpy, space.limits()))
     else:
         assert isinstance(distribution, Categorical)
-        action = space.first + pick(distribution.logits, noise and noise.action)
+        action = space.first + pick(distribution.logits, draws)
     return Step(action, torch.stack([option.to(progress) + 1, progress], 1), option, decided)

@@ -1,0 +1,105 @@
+"""What a controller file says about itself: enough to wire it up without reading our code."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import NonNegativeInt, PositiveInt
+
+from option_zoo.arrays import Array
+from option_zoo.errors import OptionZooError
+from option_zoo.model.spaces import ActionSpec, ObservationSpec
+from option_zoo.robot import Robot
+from option_zoo.schema import Schema, parse
+from option_zoo.storage.config import EnvRecord
+
+CONTRACT_VERSION = 1
+_PLAIN_TEXT = ("checkpoint", "checkpoint_sha256", "policy_id", "noise")
+
+
+class Slot(Schema):
+    """A run of the `obs` input. It begins at `source` in the environment's flat observation."""
+
+    name: str
+    offset: NonNegativeInt
+    size: PositiveInt
+    read: bool
+    source: NonNegativeInt
+
+
+class Actuator(Schema):
+    """One value of the `action` output: `offset + scale ×` the environment's action `source`."""
+
+    name: str
+    low: float | None
+    high: float | None
+    scale: float
+    offset: float
+    neutral: float
+    max_change: float | None
+    on_fault: float | Literal["hold"]
+    source: NonNegativeInt
+
+
+class Simulation(Schema):
+    """What `option-zoo evaluate` needs to drive an environment with the file."""
+
+    observation: ObservationSpec
+    action: ActionSpec
+    robot: Robot
+    env: EnvRecord | None
+
+
+class Metadata(Schema):
+    contract_version: int = CONTRACT_VERSION
+    checkpoint: str
+    checkpoint_version: PositiveInt
+    checkpoint_sha256: str
+    policy_id: str
+    control_period: float | None
+    fields: tuple[Slot, ...]
+    actuators: tuple[Actuator, ...]
+    option_names: tuple[str, ...]
+    state_size: PositiveInt
+    option_mask: bool
+    noise: Literal["none", "options", "all"]
+    uniform_noise: NonNegativeInt
+    normal_noise: NonNegativeInt
+    wrappers: tuple[str, ...]
+    log_columns: tuple[str, ...]
+    user: dict[str, Any]
+    simulation: Simulation
+
+    @property
+    def source_columns(self) -> list[int]:
+        """For each value of `obs`, its place in the environment's flat observation."""
+        return [slot.source + i for slot in self.fields for i in range(slot.size)]
+
+    def per_actuator(self, name: str, missing: float = np.nan) -> Array:
+        values = (getattr(actuator, name) for actuator in self.actuators)
+        return np.array([missing if value in (None, "hold") else value for value in values])
+
+    def to_properties(self) -> dict[str, str]:
+        """One ONNX metadata entry a key. Text is plain, and everything else is JSON."""
+        data = self.model_dump(mode="json")
+        return {
+            key: value if key in _PLAIN_TEXT else json.dumps(value) for key, value in data.items()
+        }
+
+    @classmethod
+    def from_properties(cls, properties: Mapping[str, str], source: str) -> "Metadata":
+        if "contract_version" not in properties:
+            raise OptionZooError(f"{source} is an ONNX file, but not an option-zoo controller.")
+        try:
+            data = {
+                key: value if key in _PLAIN_TEXT else json.loads(value)
+                for key, value in properties.items()
+                if key in cls.model_fields  # Other tools may add entries of their own.
+            }
+            newer = data["contract_version"] > CONTRACT_VERSION
+        except (ValueError, TypeError) as error:
+            raise OptionZooError(f"The metadata of {source} is damaged: {error}.") from None
+        if newer:
+            raise OptionZooError(f"{source} follows a newer contract. Upgrade option-zoo.")
+        return parse(cls, data, f"The metadata of {source}")

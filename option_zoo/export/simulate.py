@@ -1,0 +1,135 @@
+"""Driving an environment with a controller file alone, through imperfect sensors and motors."""
+
+import csv
+import io
+import math
+from collections import deque
+from collections.abc import Mapping
+from numbers import Real
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+from option_zoo.arrays import Array
+from option_zoo.determinism import evaluation_generator
+from option_zoo.errors import OptionZooError, suggest, warn, whole_number
+from option_zoo.evaluation import Evaluation, evaluate
+from option_zoo.export.controller import Controller
+from option_zoo.export.metadata import Metadata
+from option_zoo.model.spaces import BoxAction, action_of, entries_of
+from option_zoo.robot import describe_robot, differences, spaces_of
+from option_zoo.storage.atomic import write_file
+from option_zoo.storage.zoo import Source
+
+
+class _Driver:
+    """A controller file behind the calls with which a rollout drives an `Actor`."""
+
+    def __init__(
+        self, controller: Controller, sensor_std: Array, delay: int, rng: np.random.Generator
+    ) -> None:
+        self._controller, self._std, self._delay, self._rng = controller, sensor_std, delay, rng
+        metadata = controller.metadata
+        self.observation, self.action = metadata.simulation.observation, metadata.simulation.action
+        self.option_count = len(metadata.option_names)
+        self._columns = metadata.source_columns
+        self._scale, self._offset, self._neutral, source = map(
+            metadata.per_actuator, ("scale", "offset", "neutral", "source")
+        )
+        self._env_order = source.argsort()
+        self.rows: list[Array] = []  # What the controller saw and did, in the order of a log.
+
+    def start(self, obs: Array, task: Array) -> Array:
+        self._state = self._controller.initial_state()
+        self._in_flight = deque([self._neutral] * self._delay)
+        option = np.zeros(1, np.int64)
+        self.carry_on(obs, task, option, option)
+        return option
+
+    def carry_on(self, obs: Array, task: Array, option: Array, progress: Array) -> Array:
+        sensed = obs[:, self._columns]
+        if self._std.any():
+            sensed += self._std * self._rng.standard_normal(sensed.shape)
+        outputs = self._controller.step(sensed, self._state, self._controller.draw_noise(self._rng))
+        self._state, option[0] = outputs.next_state, max(outputs.option.item(), 0)
+        self._in_flight.append(outputs.action[0])
+        self.rows.append(np.hstack([sensed, outputs.action, *outputs[2:]])[0])
+        return outputs.decided[0] > 0
+
+    def act(self, obs: Array, option: Array) -> Array:
+        action = ((self._in_flight.popleft() - self._offset) / self._scale)[self._env_order]
+        if isinstance(self.action, BoxAction):
+            return action[None].astype(np.float32)
+        return action.astype(np.int64)
+
+    def for_env(self, actions: Array) -> Array:
+        if not isinstance(self.action, BoxAction):
+            return actions
+        return actions.clip(*self.action.limits()).reshape(1, *self.action.shape)
+
+
+def evaluate_onnx(
+    path: Source,
+    env: gym.Env,
+    *,
+    episodes: int = 10,
+    seed: int = 0,
+    discount: float = 1.0,
+    max_episode_steps: int | None = None,
+    sensor_noise: float | Mapping[str, float] = 0.0,
+    action_delay: int = 0,
+    log: Source | None = None,
+) -> Evaluation:
+    """Score a controller file, as `Policy.evaluate` scores a policy.
+
+    `sensor_noise` is the standard deviation of Gaussian noise on every value, or on some fields by
+    name. Actions arrive `action_delay` steps late. `log` is a file for `Policy.update`.
+    """
+    controller = Controller.open(Path(path).expanduser())
+    _check_env(controller.metadata, env, str(path))
+    driver = _Driver(
+        controller,
+        _sensor_std(controller.metadata, sensor_noise),
+        whole_number("action_delay", action_delay),
+        evaluation_generator(seed),
+    )
+    result = evaluate(driver, env, episodes, seed, discount, max_episode_steps)
+    if log is not None:
+        batch, table = result.episodes, io.StringIO()
+        writer = csv.writer(table, lineterminator="\n")
+        writer.writerow(controller.metadata.log_columns)
+        for row, *end in zip(
+            driver.rows, batch.rewards, batch.terminated, batch.truncated, strict=True
+        ):
+            writer.writerow([controller.metadata.policy_id, *(f"{x:.9g}" for x in (*row, *end))])
+        write_file(Path(log).expanduser(), table.getvalue().encode())
+    return result
+
+
+def _check_env(metadata: Metadata, env: gym.Env, source: str) -> None:
+    (observations, actions), made_for = spaces_of(env), metadata.simulation
+    if not isinstance(env, gym.Env):
+        raise OptionZooError("A controller file drives one robot: pass an Env, not a VectorEnv.")
+    wanted, found = (
+        f"{sorted((e.key or 'observation', e.shape) for e in entries)} and acts in {action}"
+        for entries, action in (
+            (made_for.observation.entries, made_for.action),
+            (entries_of(observations), action_of(actions)),
+        )
+    )
+    if wanted != found:
+        raise OptionZooError(f"{source} observes {wanted}, but the environment observes {found}.")
+    if notes := differences(made_for.robot, describe_robot(env).filled_from(made_for.robot)):
+        warn(f"This may not be the robot that {source} was made for: {'; '.join(notes)}.")
+
+
+def _sensor_std(metadata: Metadata, noise: float | Mapping[str, float]) -> Array:
+    names = [slot.name for slot in metadata.fields]
+    by_field = noise if isinstance(noise, Mapping) else dict.fromkeys(names, noise)
+    for name, std in by_field.items():
+        if name not in names:
+            raise OptionZooError(f"Unknown field {name!r} in sensor_noise. {suggest(name, names)}")
+        if not isinstance(std, Real) or not 0 <= std < math.inf:
+            raise OptionZooError(f"sensor_noise must be a number of at least 0, not {std!r}.")
+    return np.repeat([by_field.get(n, 0.0) for n in names], [slot.size for slot in metadata.fields])

@@ -1,0 +1,207 @@
+"""Turning a user's export options into the layout of a controller's inputs and outputs."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from option_zoo.arrays import Array
+from option_zoo.errors import OptionZooError, suggest
+from option_zoo.export.metadata import Actuator, Metadata, Simulation, Slot
+from option_zoo.logs import log_columns
+from option_zoo.model.spaces import BoxAction
+from option_zoo.model.step import STATE_SIZE
+from option_zoo.robot import Robot
+from option_zoo.storage.config import Config
+
+PerActuator = float | Sequence[float] | Mapping[str, float]
+
+_NOISE = {False: "none", "none": "none", "options": "options", True: "all", "all": "all"}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keyword arguments of `Policy.export_onnx`."""
+
+    actuators: Sequence[str] | None
+    fields: Sequence[str] | None
+    drop_unread: bool
+    action_scale: PerActuator | None
+    action_offset: PerActuator | None
+    max_action_change: PerActuator | None
+    fault_action: PerActuator | str | None
+    option_mask: bool
+    noise: bool | str
+    metadata: Mapping[str, Any] | None
+    wrappers_in_controller: bool
+
+
+def wire(config: Config, policy_id: str, settings: Settings) -> Metadata:
+    layout, robot = config.architecture, config.robot
+    _check_wrappers(robot, settings.wrappers_in_controller)
+    if not isinstance(settings.noise, bool | str) or settings.noise not in _NOISE:
+        raise OptionZooError(f"noise must be False, 'options' or 'all', not {settings.noise!r}.")
+    noise, continuous = _NOISE[settings.noise], isinstance(layout.action, BoxAction)
+    slots = _slots(config, settings.fields, settings.drop_unread)
+    actuators = _actuators(config, settings) if continuous else _discrete(config, settings)
+    remembers = any(each.max_change or each.on_fault == "hold" for each in actuators)
+    try:
+        user = json.loads(
+            json.dumps(dict(settings.metadata or {}), allow_nan=False, default=_plain)
+        )
+    except (TypeError, ValueError) as error:
+        raise OptionZooError(f"metadata must be a mapping that JSON can hold: {error}.") from None
+    return Metadata(
+        checkpoint=config.name,
+        checkpoint_version=config.version,
+        checkpoint_sha256=config.checkpoint_sha256 or config.weights_sha256,
+        policy_id=policy_id,
+        control_period=robot.control_period,
+        fields=slots,
+        actuators=actuators,
+        option_names=layout.option_names,
+        state_size=STATE_SIZE + remembers * len(actuators),
+        option_mask=settings.option_mask,
+        noise=noise,
+        uniform_noise={"none": 0, "options": 2, "all": 2 + (not continuous)}[noise],
+        normal_noise=len(actuators) if noise == "all" and continuous else 0,
+        wrappers=robot.wrappers,
+        log_columns=log_columns(
+            layout.observation,
+            [slot.source + i for slot in slots for i in range(slot.size)],
+            [each.name for each in actuators],
+        ),
+        user=user,
+        simulation=Simulation(
+            observation=layout.observation, action=layout.action, robot=robot, env=config.env
+        ),
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"{type(value).__name__} is not a number, text, list or mapping")
+
+
+def _check_wrappers(robot: Robot, confirmed: bool) -> None:
+    if robot.wrappers_still_updating:
+        raise OptionZooError(
+            f"{', '.join(robot.wrappers_still_updating)} was still updating its statistics during "
+            "adaptation, so no controller can match it. Set update_running_mean = False on it, "
+            "and adapt again."
+        )
+    if robot.wrappers and not confirmed:
+        raise OptionZooError(
+            f"The policy was adapted through {', '.join(robot.wrappers)}, which the file cannot "
+            "include. If your controller does the same to observations and actions, say so with "
+            "wrappers_in_controller=True (--wrappers-in-controller)."
+        )
+
+
+def _order(label: str, given: Sequence[str], known: Sequence[str]) -> list[str]:
+    names = [given] if isinstance(given, str) else list(given)
+    for name in names:
+        if name not in known:
+            raise OptionZooError(f"Unknown name {name!r} in {label}. {suggest(str(name), known)}")
+        if names.count(name) > 1:
+            raise OptionZooError(f"{name!r} is repeated in {label}.")
+    return names
+
+
+def _slots(config: Config, order: Sequence[str] | None, drop_unread: bool) -> tuple[Slot, ...]:
+    spec = config.architecture.observation
+    runs, read = spec.partition(), set(spec.columns(*config.architecture.read_fields))
+    names = list(runs) if order is None else _order("fields", order, list(runs))
+    needed = [name for name, run in runs.items() if read.intersection(run)]
+    if absent := [name for name in needed if name not in names]:
+        raise OptionZooError(f"fields leaves out {', '.join(absent)}, which the policy reads.")
+    slots: list[Slot] = []
+    for name in names:
+        if name in needed or not drop_unread:
+            run, offset = runs[name], sum(slot.size for slot in slots)
+            slots.append(
+                Slot(name=name, offset=offset, size=len(run), read=name in needed, source=run[0])
+            )
+    return tuple(slots)
+
+
+def _values(label: str, given: Any, names: list[str], default: Any) -> Array:
+    """One value for each actuator, from one for all, a list in their order, or some by name."""
+    values = np.array(np.broadcast_to(default, len(names)), float)
+    if given is None:
+        return values
+    chosen: Any = slice(None)
+    if isinstance(given, Mapping):
+        chosen = [names.index(name) for name in _order(label, list(given), names)]
+    with suppress(TypeError, ValueError):
+        values[chosen] = list(given.values()) if isinstance(given, Mapping) else given
+        if (np.abs(values[chosen]) < np.finfo(np.float32).max).all():
+            return values
+    raise OptionZooError(
+        f"{label} must be a finite number, {len(names)} of them, or numbers by actuator name; "
+        f"got {given!r}."
+    )
+
+
+def _actuators(config: Config, settings: Settings) -> tuple[Actuator, ...]:
+    space, own = config.architecture.action, config.robot.actuators
+    assert isinstance(space, BoxAction)
+    names = _order("actuators", own if settings.actuators is None else settings.actuators, own)
+    if absent := [name for name in own if name not in names]:
+        raise OptionZooError(f"actuators leaves out {', '.join(absent)}.")
+    source = [own.index(name) for name in names]
+    scale = _values("action_scale", settings.action_scale, names, 1)
+    offset = _values("action_offset", settings.action_offset, names, 0)
+    change = _values("max_action_change", settings.max_action_change, names, np.inf)
+    if not scale.all() or (change <= 0).any():
+        raise OptionZooError("action_scale must not be 0, and max_action_change must be above 0.")
+    low, high = np.sort(offset + scale * np.array(space.limits())[:, source], axis=0)
+    neutral = offset + scale * space.neutral()[source]
+    hold = isinstance(settings.fault_action, str) and settings.fault_action == "hold"
+    fault = _values("fault_action", None if hold else settings.fault_action, names, neutral)
+    for i in np.flatnonzero((fault < low) | (fault > high)):
+        raise OptionZooError(
+            f"fault_action for {names[i]} is {fault[i]:g}, outside {low[i]:g} to {high[i]:g}."
+        )
+    return tuple(
+        Actuator(
+            name=name,
+            low=low[i] if np.isfinite(low[i]) else None,
+            high=high[i] if np.isfinite(high[i]) else None,
+            scale=scale[i],
+            offset=offset[i],
+            neutral=neutral[i],
+            max_change=change[i] if np.isfinite(change[i]) else None,
+            on_fault="hold" if hold else fault[i],
+            source=source[i],
+        )
+        for i, name in enumerate(names)
+    )
+
+
+def _discrete(config: Config, settings: Settings) -> tuple[Actuator, ...]:
+    space, names = config.architecture.action, list(config.robot.actuators)
+    assert not isinstance(space, BoxAction)
+    for name in ("actuators", "action_scale", "action_offset", "max_action_change"):
+        if getattr(settings, name) is not None:
+            raise OptionZooError(f"{name} does not apply to the discrete actions {space}.")
+    hold = isinstance(settings.fault_action, str) and settings.fault_action == "hold"
+    fault = _values("fault_action", None if hold else settings.fault_action, names, space.first)[0]
+    if fault not in range(space.first, space.first + space.size):
+        raise OptionZooError(f"fault_action is {fault:g}, which is not one of {space}.")
+    actuator = Actuator(
+        name=names[0],
+        low=space.first,
+        high=space.first + space.size - 1,
+        scale=1,
+        offset=0,
+        neutral=space.first,
+        max_change=None,
+        on_fault="hold" if hold else fault,
+        source=0,
+    )
+    return (actuator,)
