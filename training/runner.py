@@ -87,7 +87,7 @@ class _Run:
             if name not in known:
                 raise OptionZooError(f"Unknown critic field {name!r}. {suggest(name, known)}")
         initialise(model, recipe.model.initial_std, recipe.model.initial_termination, recipe.seed)
-        rule = make_rule(recipe.adaptation)
+        self._first_rule = rule = make_rule(recipe.adaptation)
         rule.check(model)
         self._shop = Workshop(model, rule, family, tasks.train, tasks.max_episode_steps)
 
@@ -137,7 +137,8 @@ class _Run:
 
     def _snapshot(self, state: Mapping[str, Tensor]) -> None:
         tensors = prefixed("model", self._shop.model.state_dict()) | prefixed("trainer", state)
-        self._folder.save(self._position.replace(rule=self._shop.rule.model_dump()), tensors)
+        learned = None if self._shop.rule == self._first_rule else self._shop.rule.model_dump()
+        self._folder.save(self._position.replace(rule=learned), tensors)
 
     def _publish(self, folder: Path) -> None:
         recipe, model = self._recipe, self._shop.model
