@@ -4,14 +4,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from option_zoo.binding import Bounds, Fields
-from option_zoo.errors import OptionZooError
+from option_zoo.binding import Bounds, Fields, bind
+from option_zoo.errors import OptionZooError, whole_number
 from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.option_env import OptionEnv
 from option_zoo.policy import Policy
 from option_zoo.robot import AnyEnv
 from option_zoo.storage.config import Config
@@ -82,6 +84,15 @@ class Options:
             callback=callback,
         )
 
+    def as_env(self, env: gym.Env[Any, Any], *, deterministic: bool = False) -> gym.Env[Any, Any]:
+        """`env` with the options as its actions: one step runs one option to its end.
+
+        The reward is the sum over those steps. `info` gives `option_length` and `option_rewards`.
+        """
+        if isinstance(env, gym.vector.VectorEnv):
+            raise OptionZooError("as_env takes one Env. Wrap each, then put them in a VectorEnv.")
+        return OptionEnv(env, bind(self.config, self.model, env)[1], deterministic)
+
     def action_distribution(self, obs: Any) -> Distribution:
         """Each option's distribution over actions, with batch shape [observations, options]."""
         return self.model.action_distribution(self._batch(obs))
@@ -98,9 +109,20 @@ class Options:
         """Write a checkpoint folder, replacing an earlier save but nothing else."""
         write_model(Path(folder).expanduser(), self.config, self.model, self._documents)
 
+    def push_to_hub(self, repo: str, *, version: int | None = None, private: bool = False) -> str:
+        """Publish to OWNER/REPO as one commit and a tag. Returns what to pass to `load`.
+
+        A version that exists is never changed. By default it is the checkpoint's own.
+        """
+        from option_zoo.publish import publish
+
+        version = whole_number("version", self.version if version is None else version, 1)
+        renumbered = Options(self.config.replace(version=version), self.model, self._documents)
+        return publish(renumbered, repo, version, private)
+
 
 def load(source: Source) -> Options:
-    """Load options by "name" (its newest version), "name@v1", or from a folder."""
+    """Load options by "name" (its newest version), "name@v1", folder, or "hf://owner/repo@v1"."""
     folder = locate(source)
     config, model = read_model(folder)
     if config.kind == "policy":

@@ -230,6 +230,17 @@ class Policy:
         """Write a self-contained folder, replacing an earlier saved policy but nothing else."""
         write_model(Path(folder).expanduser(), self.config, self.model, {})
 
+    def push_to_hub(
+        self, repo: str, *, version: int = 1, private: bool = False, onnx: bool | Source = False
+    ) -> str:
+        """Publish to OWNER/REPO as one commit and a tag. Returns what to pass to `load_policy`.
+
+        `onnx` adds `controller.onnx`: True for a default export, or the path of your own.
+        """
+        from option_zoo.publish import publish
+
+        return publish(self, repo, version, private, onnx)
+
 
 def load_policy(source: Source) -> Policy:
     """Load a saved policy. A checkpoint gives its options under its own high-level policy."""

@@ -1,13 +1,55 @@
 import os
+import shutil
+import tempfile
 
 import pytest
 import torch
+from fake_hub import TOKEN, FakeHub
 from tiny import CORRIDOR_RECIPE
 
+from option_zoo.cli import main
 from option_zoo.training import train
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# huggingface_hub and onnxruntime read these as they are imported, which is after this.
+HUB, HUB_HOME = FakeHub(), tempfile.TemporaryDirectory()
+os.environ.update(
+    HF_ENDPOINT=HUB.url,
+    HF_HOME=HUB_HOME.name,
+    HF_HUB_CACHE=f"{HUB_HOME.name}/hub",
+    HF_TOKEN=TOKEN,
+    HF_HUB_OFFLINE="0",
+    HF_HUB_DISABLE_XET="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    ORT_DISABLE_TELEMETRY="1",
+    NO_PROXY="127.0.0.1",
+    no_proxy="127.0.0.1",
+)
 torch.set_num_threads(1)
+
+
+@pytest.fixture
+def hub():
+    """An empty Hub and an empty cache."""
+    HUB.clear()
+    HUB.clear_cache = lambda: shutil.rmtree(os.environ["HF_HUB_CACHE"], ignore_errors=True)
+    HUB.clear_cache()
+    return HUB
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs `option-zoo` in an empty folder, checks its exit status, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit:
+            main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        assert exit.value.code == status, err
+        return err if status else out
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -103,7 +103,16 @@ def test_meta_gradient_matches_finite_differences(natural, inner_steps):
     def sample(high_level, is_last):
         return enumerated_batch(sub_policy, termination, high_level["weight_0"].detach().numpy())
 
-    value = meta_objective(model, rule, {"weight_0": rate}, sample, 2, inner_steps, 1.0)
+    value = meta_objective(
+        model,
+        rule,
+        {"weight_0": rate},
+        sample,
+        2,
+        inner_steps,
+        1.0,
+        lambda b: rule.advantages(model, b),
+    )
     for gradient, array in zip(torch.autograd.grad(value, tensors), values, strict=True):
         expected = np.zeros_like(array)
         for index in np.ndindex(array.shape):

@@ -57,8 +57,8 @@ def test_the_stored_recipe_trains_the_same_weights_and_another_seed_does_not(
     corridor_run, tmp_path
 ):
     recipe, first = corridor_run / "checkpoint/recipe.toml", load(corridor_run / "checkpoint")
-    assert same_tensors(train(recipe, tmp_path / "same"), first)
-    assert not same_tensors(train(recipe, tmp_path / "other", seed=1), first)
+    assert same_tensors(train(recipe, tmp_path / "same", allow_import=True), first)
+    assert not same_tensors(train(recipe, tmp_path / "other", seed=1, allow_import=True), first)
 
 
 @pytest.mark.parametrize("kind", ["warm_start", "famp"])

@@ -229,6 +229,7 @@ updates = 3
 tasks_per_update = 2
 learning_rate = 0.01
 learn_step_size = true
+clipped_epochs = 1
 
 [benchmark]
 evaluation_episodes = 4

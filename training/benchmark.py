@@ -80,6 +80,7 @@ def benchmark(
     seeds: Sequence[int] = ADAPTATION_SEEDS,
     before: Path | None = None,
     jobs: int = 1,
+    allow_import: bool = False,
     progress: bool = True,
 ) -> Results:
     """`before` is a scored checkpoint from earlier in the same run, to show beside this one."""
@@ -88,7 +89,7 @@ def benchmark(
         raise OptionZooError(f"{folder} has no {RECIPE}, so there are no tasks to score it on.")
     recipe = read_recipe(folder / RECIPE)
     baseline = None if before is None else _baseline(before)
-    tasks, settings, family = recipe.tasks, recipe.benchmark, recipe.family(folder)
+    tasks, settings, family = recipe.tasks, recipe.benchmark, recipe.family(folder, allow_import)
     usual = settings.groups or {"train": tasks.train, "test": tasks.test}
     known = {"train": tasks.train, "validation": tasks.validation, "test": tasks.test, **usual}
     for name in groups:

@@ -17,9 +17,9 @@ Task = Mapping[str, Any]
 
 
 class Family:
-    """`env` is a Gymnasium id or `module:function`. A module is also looked for in `beside`."""
+    """`env` is a Gymnasium id or `module:function`. Modules may also lie in `beside`, or here."""
 
-    def __init__(self, env: str, shared: Task, beside: Path | None = None) -> None:
+    def __init__(self, env: str, shared: Task, beside: Path = Path()) -> None:
         self._name, self._shared, self._beside = env, dict(shared), beside
 
     def make(self, task: Task, **extra: Any) -> gym.Env[Any, Any]:
@@ -44,19 +44,20 @@ class Family:
         )
 
 
-def _factory(env: str, beside: Path | None) -> Callable[..., Any]:
+def _factory(env: str, beside: Path) -> Callable[..., Any]:
     module_name, colon, name = env.partition(":")
     if not colon:
         return partial(make_env, env)
-    # The folder stays on the path: the module may import its neighbours when it is called.
-    if beside is not None and str(beside) not in sys.path:
-        sys.path.append(str(beside))
+    # The folders stay on the path: the module may import its neighbours when it is called.
+    sys.path += [
+        str(f) for f in dict.fromkeys([beside.resolve(), Path.cwd()]) if str(f) not in sys.path
+    ]
     try:
         module = importlib.import_module(module_name)
     except ImportError as error:
         raise OptionZooError(
             f"Cannot import {module_name!r} for the environment {env!r}: {error}. "
-            "Install it, or put it beside the recipe."
+            "Install it, or put it beside the recipe or in the working directory."
         ) from error
     # Gymnasium's own "module:Id" names an id that the module registers.
     return getattr(module, name, None) or partial(make_env, name)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from option_zoo.determinism import draw_seeds, generator
@@ -17,6 +17,7 @@ from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.model.networks import Weights
 from option_zoo.rollout import Collector
 
+from .clipped_steps import ClippedSteps
 from .trainer import Phase, Workshop, adam_state, clip_gradients, load_adam_state, prefixed, section
 
 
@@ -32,6 +33,11 @@ class FampPhase(Phase):
     step_size_learning_rate: PositiveFloat | None = None
     dice_lambda: float = Field(0.0, ge=0, le=1)
     max_gradient_norm: PositiveFloat | None = None
+    outer_discount: float | None = Field(None, gt=0, le=1)
+    outer_gae_lambda: float | None = Field(None, ge=0, le=1)
+    clipped_epochs: NonNegativeInt = 0
+    clipped_minibatch: PositiveInt = 4096
+    clipped_learning_rate: PositiveFloat = 3e-4
 
 
 def meta_objective(
@@ -42,6 +48,7 @@ def meta_objective(
     tasks: int,
     inner_steps: int,
     dice_lambda: float,
+    outer_advantages: Callable[[Batch], Tensor],
 ) -> Tensor:
     """Equation 5 of the paper, summed over tasks: its gradient is the meta-gradient.
 
@@ -52,7 +59,7 @@ def meta_objective(
     for _ in range(inner_steps):
         high_level = rule.step(model, high_level, sample(high_level, False), rates, dice_lambda)
     batch = sample(high_level, True)
-    return objective(model, high_level, batch, rule.advantages(model, batch), dice_lambda)
+    return objective(model, high_level, batch, outer_advantages(batch), dice_lambda)
 
 
 class Famp:
@@ -64,6 +71,7 @@ class Famp:
         self._log_rates = nn.ParameterDict({k: torch.tensor(v).log() for k, v in rates.items()})
         self._log_rates.requires_grad_(phase.learn_step_size)
         self._options = list(shop.model.option_parameters().values())
+        self._clipped_optimiser = torch.optim.Adam(self._options)
         self._optimiser = torch.optim.Adam(
             [{"params": self._options}, {"params": list(self._log_rates.parameters())}]
         )
@@ -83,7 +91,14 @@ class Famp:
         rates = (phase.learning_rate, phase.step_size_learning_rate or phase.learning_rate)
         for group, rate in zip(self._optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * left
+        outer = [each["outer"] for each in passes]
+        clipped = ClippedSteps(self._shop.model, outer) if phase.clipped_epochs else None
         self._optimiser.step()
+        if clipped is not None:
+            self._clipped_optimiser.param_groups[0]["lr"] = phase.clipped_learning_rate * left
+            clipped.take(
+                self._clipped_optimiser, phase.clipped_epochs, phase.clipped_minibatch, rng
+            )
         self._publish_rates()
         return {
             "steps": sum(each["steps"] for each in passes),
@@ -99,7 +114,7 @@ class Famp:
         phase, shop = self._phase, self._shop
         inner = shop.rule.episodes_per_update
         collectors: dict[int, Collector] = {}
-        rounds = []
+        rounds, outer = [], []
 
         def sample(high_level: Weights, is_last: bool) -> Batch:
             count = (phase.outer_episodes or inner) if is_last else inner
@@ -112,6 +127,12 @@ class Famp:
             rounds.append(collectors[count].collect(actor, draw_seeds(rng, len(slots)), slots))
             return Batch.of(rounds[-1], slots)
 
+        def outer_advantages(batch: Batch) -> Tensor:
+            own = {"discount": phase.outer_discount, "gae_lambda": phase.outer_gae_lambda}
+            rule = shop.rule.replace(**{k: v for k, v in own.items() if v is not None})
+            outer.extend([batch, rule.advantages(shop.model, batch)])
+            return outer[-1]
+
         rates = {name: value.exp() for name, value in self._log_rates.items()}
         try:
             value = meta_objective(
@@ -122,12 +143,14 @@ class Famp:
                 len(tasks),
                 phase.inner_steps,
                 phase.dice_lambda,
+                outer_advantages,
             )
         finally:
             for collector in collectors.values():
                 collector.env.close()
         (-value / phase.tasks_per_update).backward()
         return {
+            "outer": tuple(outer),
             "steps": sum(len(episodes.rewards) for episodes in rounds),
             "return": rounds[-1].returns(),
             "return_before": rounds[0].returns(),
@@ -140,11 +163,15 @@ class Famp:
             self._shop.rule = self._shop.rule.replace(step_size=rates)
 
     def state_dict(self) -> dict[str, Tensor]:
-        return prefixed("rates", self._log_rates.state_dict()) | adam_state(self._optimiser)
+        clipped = prefixed("clipped", adam_state(self._clipped_optimiser))
+        return (
+            prefixed("rates", self._log_rates.state_dict()) | adam_state(self._optimiser) | clipped
+        )
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         self._log_rates.load_state_dict(section(state, "rates"))
         load_adam_state(self._optimiser, state)
+        load_adam_state(self._clipped_optimiser, section(state, "clipped"))
 
     def close(self) -> None:
         pass

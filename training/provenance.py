@@ -32,7 +32,7 @@ def provenance(recipe: Recipe, position: Position, commit: str | None) -> Proven
         phases.append({"kind": phase.kind, "steps": int(steps), "seconds": round(seconds, 1)})
     libraries = {name: version(name) for name in ("torch", "numpy", "gymnasium", "mujoco")}
     return Provenance(
-        algorithm=" + ".join(str(phase["kind"]) for phase in phases),
+        algorithm=" + ".join(dict.fromkeys(str(phase["kind"]) for phase in phases)),
         env=recipe.tasks.env,
         seed=recipe.seed,
         steps=sum(int(phase["steps"]) for phase in phases),

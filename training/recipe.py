@@ -15,7 +15,7 @@ from option_zoo.robot import AnyEnv, spaces_of
 from option_zoo.schema import Schema, parse
 from option_zoo.storage.card import CardText
 from option_zoo.storage.config import NAME_PATTERN, Adaptation
-from option_zoo.storage.folder import read_toml
+from option_zoo.storage.folder import CONFIG, read_toml
 
 from .family import Family
 from .famp import FampPhase
@@ -106,8 +106,14 @@ class Recipe(Schema):
                 raise ValueError(f"phases.{index}.tasks counts from 0 among {count} training tasks")
         return self
 
-    def family(self, beside: Path | None) -> Family:
-        return Family(self.tasks.env, self.tasks.env_kwargs, beside)
+    def family(self, folder: Path, allow_import: bool) -> Family:
+        """`folder` holds the recipe. If it is a checkpoint's, it may have come from anyone."""
+        if ":" in self.tasks.env and (folder / CONFIG).exists() and not allow_import:
+            raise OptionZooError(
+                f"This checkpoint's recipe would import and run {self.tasks.env!r}. If you trust "
+                "it, pass --allow-import (allow_import=True)."
+            )
+        return Family(self.tasks.env, self.tasks.env_kwargs, folder)
 
     def to_toml(self) -> bytes:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True)).encode()

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Mapping
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from torch import Tensor
 from option_zoo.errors import OptionZooError
 from option_zoo.schema import Schema, parse
 from option_zoo.storage.atomic import write_file
-from option_zoo.storage.folder import RECIPE, read_bytes
+from option_zoo.storage.folder import LOG, RECIPE, read_bytes
 from option_zoo.storage.weights import from_bytes, to_bytes
 
 from .recipe import Recipe, read_recipe
@@ -38,6 +39,8 @@ class RunFolder:
         self.path = path
         self.checkpoint = path / "checkpoint"
         self._snapshot = path / "snapshot.safetensors"
+        self._board: Any = None
+        self._rows_on_board = 0
 
     def open(self, recipe: Recipe, resume: bool) -> None:
         """Claim the folder for this recipe, without overwriting any other run."""
@@ -71,7 +74,25 @@ class RunFolder:
         writer = csv.DictWriter(table, list({key: 0 for row in position.log for key in row}))
         writer.writeheader()
         writer.writerows(position.log)
-        write_file(self.path / "log.csv", table.getvalue().encode())
+        write_file(self.path / LOG, table.getvalue().encode())
+        self._write_board(position)
+
+    def _write_board(self, position: Position) -> None:
+        """TensorBoard gets the rows that the snapshot holds, so resuming repeats none."""
+        from tensorboardX import SummaryWriter
+
+        self._board = self._board or SummaryWriter(str(self.path / "tensorboard"))
+        steps = accumulate(int(row["steps"] or 0) for row in position.log)
+        for row, total in list(zip(position.log, steps, strict=True))[self._rows_on_board :]:
+            for name, value in row.items():
+                if isinstance(value, float):
+                    self._board.add_scalar(f"{row['phase']}-{row['kind']}/{name}", value, total)
+        self._rows_on_board = len(position.log)
+        self._board.flush()
+
+    def close(self) -> None:
+        if self._board is not None:
+            self._board.close()
 
     def load(self) -> tuple[Position, dict[str, Tensor]] | None:
         if not self._snapshot.exists():
@@ -84,7 +105,9 @@ class RunFolder:
             raise OptionZooError(f"{self._snapshot} is damaged: it has no position.") from None
         if newer:
             raise OptionZooError(f"{self._snapshot} is from a newer release. Upgrade option-zoo.")
-        return parse(Position, data, str(self._snapshot)), tensors
+        position = parse(Position, data, str(self._snapshot))
+        self._rows_on_board = len(position.log)
+        return position, tensors
 
 
 def _training_part(recipe: Recipe) -> dict[str, Any]:

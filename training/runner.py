@@ -22,7 +22,7 @@ from option_zoo.storage.config import Config, EnvRecord
 from option_zoo.storage.folder import CARD, RECIPE
 from option_zoo.storage.weights import check_tensors, digest, write_model
 
-from .family import Task
+from .family import Family, Task
 from .famp import Famp
 from .initial import initialise
 from .provenance import current_commit, provenance
@@ -44,18 +44,20 @@ def train(
     resume: bool = False,
     overrides: Mapping[str, Any] | None = None,
     init: str | os.PathLike[str] | None = None,
+    allow_import: bool = False,
     progress: bool = True,
 ) -> Options:
     """Train the options of a recipe (a file or a bundled name) and leave them in `out/checkpoint`.
 
     `overrides` replace values of the recipe by dotted key. `init` names a checkpoint of the same
     architecture to start from. `resume` continues from the last snapshot, if there is one.
+    A recipe that lies in a checkpoint imports its `module:function` only with `allow_import`.
     """
     path = find_recipe(recipe)
     plan = read_recipe(path, {**(overrides or {}), **({} if seed is None else {"seed": seed})})
     folder = RunFolder(Path(out).expanduser())
-    with one_thread():
-        run = _Run(plan, path.resolve().parent, folder, progress)
+    with one_thread(), closing(folder):
+        run = _Run(plan, plan.family(path.absolute().parent, allow_import), folder, progress)
         if init is not None:
             run.start_from(load(init))
         folder.open(plan, resume)
@@ -65,10 +67,10 @@ def train(
 
 
 class _Run:
-    def __init__(self, recipe: Recipe, beside: Path, folder: RunFolder, progress: bool) -> None:
+    def __init__(self, recipe: Recipe, family: Family, folder: RunFolder, progress: bool) -> None:
         self._recipe, self._folder, self._progress = recipe, folder, progress
         self._commit, self._position = current_commit(), Position()
-        family, tasks = recipe.family(beside), recipe.tasks
+        tasks = recipe.tasks
         with family.make(tasks.train[0]) as env:
             model = OptionsModel(recipe.model.architecture(env))
             self._robot = _named(describe_robot(env), recipe.model.actuator_names)

@@ -80,6 +80,13 @@ def section(flat: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
     return {name.removeprefix(start): v for name, v in flat.items() if name.startswith(start)}
 
 
+def clipped_surrogate(log_ratio: Tensor, advantages: Tensor, clip: float) -> Tensor:
+    """PPO's objective (Schulman et al., 2017) for each column of [N, C], summed over columns."""
+    ratio = log_ratio.clamp(max=10).exp()
+    clipped = ratio.clamp(1 - clip, 1 + clip)
+    return torch.minimum(ratio * advantages, clipped * advantages).mean(0).sum()
+
+
 def clip_gradients(parameters: list[Tensor], limit: float | None) -> float:
     """Returns the norm before clipping, and stops a run that has diverged."""
     norm = torch.nn.utils.clip_grad_norm_(parameters, limit or torch.inf)

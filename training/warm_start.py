@@ -19,7 +19,16 @@ from option_zoo.model.networks import Network
 
 from .critic import Critic, Moments
 from .segments import Segments, Stream
-from .trainer import Phase, Workshop, adam_state, clip_gradients, load_adam_state, prefixed, section
+from .trainer import (
+    Phase,
+    Workshop,
+    adam_state,
+    clip_gradients,
+    clipped_surrogate,
+    load_adam_state,
+    prefixed,
+    section,
+)
 
 
 class WarmStartPhase(Phase):
@@ -153,9 +162,7 @@ class WarmStart:
             odds.gather(1, options[:, None]).clamp_min(1e-12).log(),
             distribution.log_prob(model.from_env(data.actions[rows])),
         ]
-        ratio = (torch.column_stack(log_probs) - old).clamp(max=10).exp()
-        clipped = ratio.clamp(1 - phase.clip, 1 + phase.clip)
-        loss = -torch.minimum(ratio * advantages, clipped * advantages).mean(0).sum()
+        loss = -clipped_surrogate(torch.column_stack(log_probs) - old, advantages, phase.clip)
         loss += (self._critic(obs, task).gather(1, options[:, None]) - returns).square().mean()
         usage = log_mu.exp().mean(0)
         loss += phase.usage_bonus * usage @ usage.clamp_min(1e-12).log()

@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from option_zoo.cli import browse, deploy, learn, use
+from option_zoo.cli import browse, deploy, learn, share, use, watch
 from option_zoo.errors import OptionZooError, OptionZooWarning
 
 app = typer.Typer(
@@ -16,7 +16,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("list")(browse.list_checkpoints)
-for command in (browse.info, use.adapt, use.evaluate, deploy.export, learn.benchmark, learn.train):
+for command in (
+    browse.info,
+    use.adapt,
+    use.evaluate,
+    learn.benchmark,
+    watch.play,
+    watch.plot,
+    deploy.export,
+    learn.recipe,
+    learn.train,
+    share.publish,
+):
     app.command()(command)
 
 

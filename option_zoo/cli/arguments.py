@@ -10,7 +10,9 @@ import typer
 
 from option_zoo.errors import OptionZooError
 
-Source = Annotated[str, typer.Argument(help="A name in the zoo, NAME@vN, or a folder.")]
+Source = Annotated[
+    str, typer.Argument(help="A name in the zoo, NAME@vN, a folder, or hf://OWNER/REPO[@vN].")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress bar.")]
 EnvId = Annotated[
@@ -21,6 +23,9 @@ EnvArgs = Annotated[
     typer.Option("--env-arg", metavar="KEY=VALUE", help="An argument for the environment."),
 ]
 Task = Annotated[int | None, typer.Option(help="Short for --env-arg task=N.")]
+AllowImport = Annotated[
+    bool, typer.Option("--allow-import", help="Let a checkpoint's recipe import its module.")
+]
 MaxEpisodeSteps = Annotated[int | None, typer.Option(help="Cut episodes at this length.")]
 
 

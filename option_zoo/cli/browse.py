@@ -1,5 +1,6 @@
 """`list` and `info`."""
 
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 import typer
@@ -14,9 +15,18 @@ from option_zoo.storage.zoo import list_models, locate
 
 def list_checkpoints(
     pattern: Annotated[str, typer.Argument(help="A shell-style pattern.")] = "*",
+    hub: Annotated[bool, typer.Option("--hub", help="Search the Hugging Face Hub.")] = False,
     json: Json = False,
 ) -> None:
-    """List the checkpoints in the zoo."""
+    """List the checkpoints in the zoo, or the repos on the Hub that carry our tag."""
+    if hub:
+        from option_zoo.storage.hub import list_repos
+
+        found = [
+            f"hf://{repo}" for repo in list_repos() if fnmatchcase(repo.lower(), pattern.lower())
+        ]
+        report([{"source": each} for each in found], json, "\n".join(found) or "No repo matches.")
+        return
     configs = [read_config(locate(name)) for name in list_models(pattern)]
     data = [config.model_dump(include={"name", "version", "description"}) for config in configs]
     rows = [[config.name, f"v{config.version}", config.description] for config in configs]

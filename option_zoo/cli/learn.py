@@ -1,11 +1,13 @@
 """`train` and `benchmark`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from option_zoo.cli.arguments import (
+    AllowImport,
+    EnvArgs,
     Json,
     Quiet,
     Source,
@@ -21,6 +23,18 @@ from option_zoo.storage.folder import CARD, RESULTS, RESULTS_CSV, read_config
 from option_zoo.storage.zoo import is_path, locate
 
 
+def recipe(
+    algorithm: Annotated[Literal["famp"], typer.Argument(case_sensitive=False)],
+    env: Annotated[str, typer.Option(help="A Gymnasium id, or module:function.")],
+    env_arg: EnvArgs = None,
+) -> None:
+    """Print a commented starter recipe for an environment."""
+    kwargs = key_values(env_arg)
+    from option_zoo.training.starter import starter_recipe
+
+    print(starter_recipe(env, kwargs), end="")
+
+
 def train(
     recipe: Annotated[str, typer.Argument(help="A recipe file, or a bundled recipe's name.")],
     out: Annotated[Path, typer.Option(help="The folder of the run.")],
@@ -31,6 +45,7 @@ def train(
     ] = None,
     init: Annotated[str | None, typer.Option(help="A checkpoint to start from.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last snapshot.")] = False,
+    allow_import: AllowImport = False,
     quiet: Quiet = False,
     json: Json = False,
 ) -> None:
@@ -39,7 +54,14 @@ def train(
     from option_zoo import training
 
     options = training.train(
-        recipe, out, seed=seed, resume=resume, overrides=overrides, init=init, progress=not quiet
+        recipe,
+        out,
+        seed=seed,
+        resume=resume,
+        overrides=overrides,
+        init=init,
+        allow_import=allow_import,
+        progress=not quiet,
     )
     steps, folder = options.config.provenance.steps, out / "checkpoint"
     text = f"Trained {options.name} in {steps:,} steps: {folder}"
@@ -58,6 +80,7 @@ def benchmark(
         Path | None, typer.Option(help="Default: SOURCE if it is a folder, else ./NAME-results.")
     ] = None,
     jobs: Annotated[int, typer.Option(help="Processes to run at once.")] = 1,
+    allow_import: AllowImport = False,
     quiet: Quiet = False,
     json: Json = False,
 ) -> None:
@@ -75,6 +98,7 @@ def benchmark(
         seeds=chosen_seeds or benchmark.ADAPTATION_SEEDS,
         before=None if before is None else locate(before),
         jobs=jobs,
+        allow_import=allow_import,
         progress=not quiet,
     )
     write_file(out / RESULTS, results.to_json())

@@ -18,7 +18,7 @@ _VIEW = {
     "azimuth": 90.0,
     "elevation": -60.0,
 }
-_ADVICE = (
+ADVICE = (
     "With no display, install EGL (Debian: libegl1 and libgl1-mesa-dri) or OSMesa (libosmesa6), "
     "and set MUJOCO_GL to egl or osmesa."
 )
@@ -41,7 +41,7 @@ def open_gl_context() -> Any:
         module = import_module(f"mujoco.{backend}") if backend in ("egl", "osmesa") else mujoco
         return module.GLContext(_SIZE, _SIZE)
     except Exception as error:  # PyOpenGL fails in many ways when a library is missing.
-        raise OptionZooError(f"Cannot render ({error}). {_ADVICE}") from error
+        raise OptionZooError(f"Cannot render ({error}). {ADVICE}") from error
 
 
 class Camera:
@@ -61,7 +61,7 @@ class Camera:
         from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
 
         if not has_display():
-            raise OptionZooError(f"There is no display. Use render_mode='rgb_array'. {_ADVICE}")
+            raise OptionZooError(f"There is no display. Use render_mode='rgb_array'. {ADVICE}")
         self._window = self._window or MujocoRenderer(self.model, self.data, _VIEW)
         self._window.render("human")
 

@@ -54,13 +54,19 @@ def action_log_likelihood(model: OptionsModel, high_level: Weights, batch: Batch
     return infer_options(model.action_log_prob(batch.obs, batch.actions), beta, mu)[0]
 
 
+def ending_log_likelihood(model: OptionsModel, obs: Tensor, option: Tensor, ends: Tensor) -> Tensor:
+    """log P(the option ends or goes on, as `ends` says), [N]."""
+    if isinstance(model.termination, FixedLength):
+        return obs.new_zeros(len(obs))
+    logit = model.termination.rows(obs, option)[:, 0]
+    return torch.nn.functional.logsigmoid(torch.where(ends, logit, -logit))
+
+
 def path_log_likelihood(model: OptionsModel, high_level: Weights, batch: Batch) -> Tensor:
     """log P(decision, option, action) of each step as it was sampled, [N]."""
     log_prob = model.action_log_prob(batch.obs, batch.actions, batch.options)
-    if not isinstance(model.termination, FixedLength):
-        logit = model.termination.rows(batch.obs, batch.options.roll(1))[:, 0]
-        ending = torch.nn.functional.logsigmoid(torch.where(batch.decided, logit, -logit))
-        log_prob = log_prob + ending * ~batch.first
+    ending = ending_log_likelihood(model, batch.obs, batch.options.roll(1), batch.decided)
+    log_prob = log_prob + ending * ~batch.first
     at = batch.decided.nonzero()[:, 0]
     log_mu = model.high_level.rows(batch.obs[at], batch.task[at], high_level).log_softmax(1)
     return log_prob.index_add(0, at, log_mu.gather(1, batch.options[at, None])[:, 0])

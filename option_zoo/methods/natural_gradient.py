@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 import torch
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from option_zoo.errors import OptionZooError
@@ -17,11 +17,15 @@ from option_zoo.model.networks import Weights
 
 
 class NaturalGradient(Rule):
-    """Regress the standardised advantages of the decisions on their score functions."""
+    """Regress the standardised advantages of the decisions on their score functions.
+
+    `decay` shrinks the weights at each update, so that no option stops being tried.
+    """
 
     needs_sampled_actions: ClassVar[bool] = False
 
     ridge: PositiveFloat = 10.0
+    decay: float = Field(0.0, ge=0, lt=1)
 
     def check(self, model: OptionsModel) -> None:
         if model.high_level.depth > 1:
@@ -63,4 +67,7 @@ class NaturalGradient(Rule):
             ]
         ).unflatten(1, (-1, model.count))
         directions = {"weight_0": direction[:, :inputs], "bias_0": direction[:, -1]}
-        return {name: value + rates[name] * directions[name] for name, value in high_level.items()}
+        return {
+            name: (1 - self.decay) * value + rates[name] * directions[name]
+            for name, value in high_level.items()
+        }

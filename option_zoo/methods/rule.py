@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
+from torch.nn.functional import pad
 
 from option_zoo.episodes import Episodes
 from option_zoo.maths.regression import ridge, time_features
-from option_zoo.maths.returns import generalised_advantages, sum_of_future
+from option_zoo.maths.returns import generalised_advantages, sum_of_future, sum_of_past
 from option_zoo.methods.likelihood import Batch
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.model.networks import Weights
@@ -30,7 +31,8 @@ class Rule(Schema):
     step_size: PositiveFloat | dict[str, PositiveFloat] = 1.0
     discount: float = Field(0.99, gt=0, le=1)
     gae_lambda: float = Field(0.98, ge=0, le=1)
-    baseline: Literal["features", "observation", "none"] = "features"
+    baseline: Literal["features", "rewards", "observation", "none"] = "features"
+    baseline_ridge: PositiveFloat = 1e-5
 
     def check(self, model: OptionsModel) -> None:
         """Refuse a high-level policy that the rule cannot update."""
@@ -69,15 +71,14 @@ class Rule(Schema):
         rewards = obs.new_tensor(episodes.rewards)
         v_t, v_tp1 = torch.zeros_like(rewards), torch.zeros_like(rewards)
         if self.baseline != "none":
-            x = self._features(model, obs, obs.new_tensor(episodes.time))
+            before, after = self._history(batch, rewards)
+            x = self._features(model, obs, before)
             targets = sum_of_future(rewards, self.discount, batch.last)
             sizes = batch.task.bincount().tolist()
             parts = list(zip(x.split(sizes), targets.split(sizes), strict=True))
-            fits = torch.stack([ridge(part, target, 1e-5) for part, target in parts])
+            fits = torch.stack([ridge(part, target, self.baseline_ridge) for part, target in parts])
             v_t = torch.cat([part @ fit for (part, _), fit in zip(parts, fits, strict=True)])
-            final = self._features(
-                model, *map(obs.new_tensor, (episodes.final_observations, episodes.lengths))
-            )
+            final = self._features(model, obs.new_tensor(episodes.final_observations), after)
             v_tp1 = v_t.roll(-1)
             v_tp1[batch.last] = (final * fits[batch.task[batch.last]]).sum(1)
         terminated = torch.from_numpy(episodes.terminated)
@@ -85,11 +86,23 @@ class Rule(Schema):
             rewards, v_t, v_tp1, terminated, batch.last, self.discount, self.gae_lambda
         )
 
-    def _features(self, model: OptionsModel, obs: Tensor, time: Tensor) -> Tensor:
+    def _history(self, batch: Batch, rewards: Tensor) -> tuple[Tensor, Tensor]:
+        """The baseline's features of the past: before each step, and after each episode."""
+        if self.baseline != "rewards":
+            times = map(rewards.new_tensor, (batch.episodes.time, batch.episodes.lengths))
+            before, after = map(time_features, times)
+            return before, after
+        means = [(1 - d) * sum_of_past(rewards, d, batch.first) for d in (0.0, 0.7, 0.9, 0.97)]
+        recent = torch.stack(means, 1)
+        earlier = recent.roll(1, 0) * ~batch.first[:, None]
+        before, after = (pad(each, (0, 1), value=1.0) for each in (earlier, recent[batch.last]))
+        return before, after
+
+    def _features(self, model: OptionsModel, obs: Tensor, history: Tensor) -> Tensor:
         if self.baseline == "observation":
             clipped = obs.clamp(-10, 10)
-            return torch.cat([clipped, clipped.square(), time_features(time)], 1)
+            return torch.cat([clipped, clipped.square(), history], 1)
         layout = model.architecture
         others = [name for name in layout.option_fields if name not in layout.high_level.fields]
         body = obs[:, layout.observation.columns(*others)].clamp(-10, 10)
-        return torch.cat([model.high_level.features(obs), body, time_features(time)], 1)
+        return torch.cat([model.high_level.features(obs), body, history], 1)

@@ -17,6 +17,11 @@ from option_zoo.model.spaces import BoxAction
 Steer = Callable[[Array, Array], Array]
 
 
+def always(option: int) -> Steer:
+    """Steering that chooses one option whatever the high-level policy says."""
+    return lambda obs, logits: np.where(np.arange(logits.shape[1]) == option, logits, -np.inf)
+
+
 class _Stack:
     """A snapshot of a `Network`, which runs each row through one of its copies."""
 
@@ -111,11 +116,8 @@ class Actor:
         logits = self._high_level(obs, task)
         return self._pick(logits if self._steer is None else self._steer(obs, logits))
 
-    def carry_on(self, obs: Array, task: Array, option: Array, progress: Array) -> Array:
-        """End and replace options after a step, changing `option` and `progress` in place.
-
-        Returns the rows in which an option was chosen.
-        """
+    def ends(self, obs: Array, option: Array, progress: Array) -> Array:
+        """The rows in which the option ends after a step. Changes `progress` in place."""
         if isinstance(self._termination, int):
             progress += 1
             ends = progress >= self._termination
@@ -126,6 +128,11 @@ class Actor:
             progress -= ends
         else:
             ends = self._rng.logistic(size=len(obs)) < self._termination(obs, option)[:, 0]
+        return ends
+
+    def carry_on(self, obs: Array, task: Array, option: Array, progress: Array) -> Array:
+        """`ends`, with the options that ended replaced in `option`."""
+        ends = self.ends(obs, option, progress)
         if np.count_nonzero(ends):
             option[ends] = self.start(obs[ends], task[ends])
         return ends

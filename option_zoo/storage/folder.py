@@ -16,6 +16,8 @@ RECIPE = "recipe.toml"
 RESULTS = "results.json"
 RESULTS_CSV = "results.csv"
 CARD = "README.md"
+CONTROLLER = "controller.onnx"  # Beside a published policy.
+LOG = "log.csv"  # In a training run.
 DOCUMENTS = (RECIPE, RESULTS, RESULTS_CSV, CARD)
 
 
@@ -51,17 +53,18 @@ def to_json(data: Any) -> bytes:
     return (json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
 
 
-def read_config(folder: Path) -> Config:
+def read_config(folder: Path, label: str | None = None) -> Config:
+    """`label` stands for the folder in errors."""
     path = folder / CONFIG
     data = read_json(path)
     version = data.get("format_version") if isinstance(data, dict) else None
     if not isinstance(version, int) or version < 1:
         raise OptionZooError(
-            f"{folder} is not an option-zoo checkpoint: its {CONFIG} has no valid format_version."
+            f"{label or folder} is not an option-zoo checkpoint: {CONFIG} has no format_version."
         )
     if version > FORMAT_VERSION:
         raise OptionZooError(
-            f"{folder} has format version {version}, and this release reads up to "
+            f"{label or folder} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade option-zoo."
         )
     return parse(Config, data, str(path))

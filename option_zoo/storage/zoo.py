@@ -34,13 +34,17 @@ def is_path(source: Source) -> bool:
 
 
 def locate(source: Source) -> Path:
-    """The folder for "name", "name@v1", or a path (a `Path`, or text with a separator)."""
+    """The folder of "name", "name@v1", "hf://…", or a path (a `Path`, or text with a slash)."""
     if not isinstance(source, str | os.PathLike):
         raise OptionZooError(f"Expected a checkpoint's name or folder, not {source!r}.")
     if is_path(source):
         return _folder(Path(source).expanduser())
+    if str(source).startswith("hf://"):
+        from option_zoo.storage.hub import download
+
+        return download(str(source))
     if "://" in str(source):
-        raise OptionZooError(f"Cannot load {source!r}: give a name in the zoo or a local folder.")
+        raise OptionZooError(f"Cannot load {source!r}. For the Hub, write hf://OWNER/REPO.")
     zoo = bundled()
     name, at, version = str(source).strip().lower().partition("@")
     if name not in zoo:
@@ -63,4 +67,5 @@ def _folder(path: Path) -> Path:
         problem = "is a file. Name the checkpoint's folder"
     else:
         problem = "does not exist"
+        problem += f". For the Hub, write hf://{path.as_posix()}" if len(path.parts) == 2 else ""
     raise OptionZooError(f"{path} {problem}.")

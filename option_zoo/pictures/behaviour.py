@@ -1,0 +1,102 @@
+"""Plots of what a policy and its options do in an environment."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from option_zoo.binding import bind
+from option_zoo.determinism import evaluation_generator
+from option_zoo.envs import taxi
+from option_zoo.episodes import Episodes
+from option_zoo.errors import OptionZooError
+from option_zoo.evaluation import evaluate
+from option_zoo.model.actor import Actor, always
+from option_zoo.pictures.figures import colour, option_legend, panels
+from option_zoo.pictures.scenes import TaxiScene, scene_for
+from option_zoo.policy import Policy
+
+
+@dataclass
+class Behaviour:
+    """Each public method is one kind of plot. `field` says what to draw as the position."""
+
+    policy: Policy
+    env: gym.Env[Any, Any]
+    episodes: int = 5
+    seed: int = 0
+    max_episode_steps: int | None = None
+    field: str | None = None
+
+    def __post_init__(self) -> None:
+        self._model = bind(self.policy.config, self.policy.model, self.env)[1]
+        self._scene = scene_for(self.env, self._model.architecture, self.field)
+        self._names = self.policy.option_names
+
+    def _run(self, option: int | None = None) -> Episodes:
+        steer = None if option is None else always(option)
+        actor = Actor(self._model, evaluation_generator(self.seed), steer=steer)
+        return evaluate(
+            actor, self.env, self.episodes, self.seed, 1, self.max_episode_steps
+        ).episodes
+
+    def _draw_paths(self, axes: Axes, batch: Episodes) -> None:
+        points, going = self._scene.points(batch), np.flatnonzero(~batch.last)
+        segments = list(np.stack([points[going], points[going + 1]], 1))
+        colours = list(map(colour, batch.options[going]))
+        axes.add_collection(LineCollection(segments, colors=colours, capstyle="round"))
+        axes.autoscale_view()
+        self._scene.draw(axes)
+
+    def paths(self) -> Figure:
+        batch = self._run()
+        figure, (axes,) = panels([f"Mean return {batch.returns().mean():.4g}"])
+        self._draw_paths(axes, batch)
+        option_legend(figure, self._names)
+        return figure
+
+    def skills(self) -> Figure:
+        figure, each = panels([f"{name} alone" for name in self._names])
+        for option, axes in enumerate(each):
+            self._draw_paths(axes, self._run(option))
+        return figure
+
+    def terminations(self) -> Figure:
+        batch = self._run()
+        points, ended = self._scene.points(batch), batch.decided & ~batch.first
+        previous = np.roll(batch.options, 1)
+        figure, each = panels([f"Where {name} ends" for name in self._names])
+        for option, axes in enumerate(each):
+            running = (previous == option) & ~batch.first
+            axes.scatter(*points[running].T, s=6, color="#DDDDDD", label="runs")
+            rate = ended[running].mean() if running.any() else 0
+            label = f"ends ({rate:.0%} of its steps)"
+            axes.scatter(*points[running & ended].T, s=5, color=colour(option), label=label)
+            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=2, frameon=False)
+            self._scene.draw(axes)
+        return figure
+
+    def arrows(self) -> Figure:
+        """In each state, the likeliest option's likeliest action."""
+        if not isinstance(self._scene, TaxiScene):
+            raise OptionZooError("Arrows are for option_zoo/Taxi-v0. Plot paths instead.")
+        states = torch.eye(72)
+        options = self._model.high_level(states)[:, 0].argmax(1)
+        actions = self._model.action_distribution(states, options).mode
+        figure, each = panels(["Empty", "Passenger aboard"])
+        for state, (option, action) in enumerate(
+            zip(options.tolist(), actions.tolist(), strict=True)
+        ):
+            (row, column), aboard = taxi.decode(state)
+            if (row, column) not in taxi.WALLS:
+                style: Any = {"color": colour(option), "ha": "center", "va": "center"}
+                each[aboard].text(column + 1, row + 1, "•←→↓↑■"[action], fontsize=22, **style)
+        for axes in each:
+            self._scene.draw(axes)
+        option_legend(figure, self._names)
+        return figure

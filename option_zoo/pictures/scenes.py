@@ -1,0 +1,77 @@
+"""Where a step is drawn, and what lies behind it."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+
+from option_zoo.arrays import Array
+from option_zoo.envs import mazes, taxi
+from option_zoo.episodes import Episodes
+from option_zoo.errors import OptionZooError, suggest
+from option_zoo.model.config import Architecture
+
+_WALL = "#B8BEC8"
+
+
+class Scene:
+    """The first two values of a field, or its only value against time."""
+
+    def __init__(self, layout: Architecture, field: str | None) -> None:
+        fields = layout.observation.fields
+        usual = [name for name in ("position", "achieved_goal") if name in fields]
+        self._field = field or (usual or layout.high_level.fields)[0]
+        if self._field not in fields:
+            raise OptionZooError(f"Unknown field {field!r}. {suggest(self._field, fields)}")
+        self._columns = layout.observation.columns(self._field)[:2]
+
+    def points(self, batch: Episodes) -> Array:
+        values = batch.observations[:, self._columns]
+        return values if len(self._columns) == 2 else np.column_stack([batch.time, values])
+
+    def draw(self, axes: Axes) -> None:
+        names = [f"{self._field}[{i}]" for i in (0, 1)]
+        x, y = names if len(self._columns) == 2 else ("step", self._field)
+        axes.set(xlabel=x, ylabel=y)
+
+
+class MazeScene(Scene):
+    def __init__(self, maze: mazes.Maze) -> None:
+        self._maze, self._columns = maze, [0, 1]
+
+    def draw(self, axes: Axes) -> None:
+        half = mazes.BLOCK_HALF_SIZE
+        for x, y in map(mazes.cell_centre, set(range(9)) - self._maze.cells):
+            axes.add_patch(Rectangle((x - half, y - half), 2 * half, 2 * half, color=_WALL))
+        axes.plot(*self._maze.goal, "k*", markersize=15, clip_on=False, zorder=5)
+        axes.plot(*mazes.START, "ko", markersize=5, zorder=5)
+        axes.set(xlim=mazes.ARENA[0], ylim=mazes.ARENA[1], xlabel="x (m)", ylabel="y (m)", aspect=1)
+
+
+class TaxiScene(Scene):
+    def __init__(self, trip: taxi.Trip) -> None:
+        self.trip = trip
+
+    def points(self, batch: Episodes) -> Array:
+        """Trips with the passenger aboard lie a little aside, and so does each episode."""
+        state = batch.observations.argmax(1)
+        aside = 0.3 * (state >= 36) - 0.25 + batch.per_step(np.linspace(0, 0.2, len(batch)))
+        return np.column_stack([state % 36 // 6, state % 6]) + 1 + aside[:, None]
+
+    def draw(self, axes: Axes) -> None:
+        for row, column in taxi.WALLS:
+            axes.add_patch(Rectangle((column + 0.5, row + 0.5), 1, 1, color=_WALL))
+        for stand, (row, column) in enumerate(taxi.STANDS):
+            role = {self.trip.passenger: " passenger", self.trip.goal: " goal"}.get(stand, "")
+            axes.text(column + 0.55, row + 0.53, "RYBG"[stand] + role, va="top", fontsize=7)
+        axes.set(xlim=(0.5, 6.5), ylim=(6.5, 0.5), xlabel="column", ylabel="row", aspect=1)
+
+
+def scene_for(env: gym.Env[Any, Any], layout: Architecture, field: str | None) -> Scene:
+    if field is None and isinstance(maze := getattr(env.unwrapped, "maze", None), mazes.Maze):
+        return MazeScene(maze)
+    if field is None and isinstance(env.unwrapped, taxi.TaxiEnv):
+        return TaxiScene(env.unwrapped.trip)
+    return Scene(layout, field)

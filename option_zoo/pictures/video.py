@@ -1,0 +1,142 @@
+"""Watching a policy, in a window or as an MP4 or GIF, with the active option shown."""
+
+import io
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from option_zoo.arrays import Array
+from option_zoo.binding import bind
+from option_zoo.determinism import evaluation_generator
+from option_zoo.envs.rendering import ADVICE, use_headless_backend
+from option_zoo.errors import OptionZooError, suggest, whole_number
+from option_zoo.evaluation import Evaluation, evaluate
+from option_zoo.model.actor import Actor, always
+from option_zoo.pictures.figures import check_output, colour
+from option_zoo.policy import Policy
+from option_zoo.storage.atomic import write_file
+
+Screen = Callable[[Image.Image], None]
+MOST_FRAMES_A_SECOND = 25
+
+
+class WindowClosed(Exception):
+    pass
+
+
+def play(
+    policy: Policy,
+    env: gym.Env[Any, Any],
+    out: Path | None,
+    *,
+    option: str | None = None,
+    episodes: int = 1,
+    seed: int = 0,
+    deterministic: bool = False,
+    max_episode_steps: int | None = None,
+    speed: float = 1.0,
+    width: int = 480,
+) -> Evaluation:
+    """`env` renders "rgb_array". `option`, a name or a number, runs that one alone."""
+    config, model = bind(policy.config, policy.model, env)
+    names, width = policy.option_names, whole_number("width", width, 64, 4096) // 2 * 2
+    choices = {**{str(i): i for i in range(len(names))}, **{n: i for i, n in enumerate(names)}}
+    if option is not None and option not in choices:
+        raise OptionZooError(f"There is no option {option!r}. {suggest(option, choices)}")
+    if not 0.05 <= speed <= 1000:
+        raise OptionZooError(f"speed must lie between 0.05 and 1000, not {speed}.")
+    rate = speed / (config.robot.control_period or 1 / env.metadata.get("render_fps", 10))
+    stride = int(np.ceil(rate / MOST_FRAMES_A_SECOND))
+    use_headless_backend()
+
+    class Filmed(Actor):
+        steps = 0
+
+        def act(self, obs: Array, option: Array) -> Array:
+            if self.steps % stride == 0:
+                show(_labelled(_frame(env), width, names[option[0]], colour(option[0])))
+            self.steps += 1
+            return super().act(obs, option)
+
+    rng = None if deterministic else evaluation_generator(seed)
+    actor = Filmed(model, rng, steer=None if option is None else always(choices[option]))
+    with _screen(out, rate / stride) as show:
+        return evaluate(actor, env, episodes, seed, 1, max_episode_steps)
+
+
+def _frame(env: gym.Env[Any, Any]) -> Array:
+    try:
+        frame = env.render()
+    except OptionZooError:
+        raise
+    except Exception as error:  # Each renderer has its own ways to fail.
+        raise OptionZooError(f"Cannot render ({error}). {ADVICE}") from error
+    if not isinstance(frame, np.ndarray):
+        raise OptionZooError("The environment draws no frames: it needs render_mode='rgb_array'.")
+    return frame
+
+
+def _labelled(frame: Array, width: int, name: str, fill: str) -> Image.Image:
+    height, bar = round(frame.shape[0] * width / frame.shape[1] / 2) * 2, width // 24 * 2
+    image = Image.new("RGB", (width, height + bar), fill)
+    image.paste(Image.fromarray(frame).resize((width, height), Image.Resampling.BOX), (0, bar))
+    font = ImageFont.load_default(bar * 0.7)
+    ImageDraw.Draw(image).text((width / 2, bar / 2), name, "white", font, anchor="mm")
+    return image
+
+
+def _screen(out: Path | None, fps: float) -> Any:
+    if out is None:
+        return _window(fps)
+    path = check_output(out, (".mp4", ".gif"))
+    return _gif(path, fps) if path.suffix.lower() == ".gif" else _mp4(path, fps)
+
+
+@contextmanager
+def _gif(path: Path, fps: float) -> Iterator[Screen]:
+    frames: list[Image.Image] = []
+    yield lambda image: frames.append(image.quantize(32, dither=Image.Dither.NONE))
+    data = io.BytesIO()
+    frames[0].save(
+        data, "GIF", save_all=True, append_images=frames[1:], duration=1000 / fps, loop=0
+    )
+    write_file(path, data.getvalue())
+
+
+@contextmanager
+def _mp4(path: Path, fps: float) -> Iterator[Screen]:
+    import imageio.v3 as imageio
+
+    data = io.BytesIO()
+    with imageio.imopen(data, "w", plugin="pyav", extension=".mp4") as video:
+        video.init_video_stream("libx264", fps=fps, pixel_format="yuv420p")
+        yield lambda image: video.write_frame(np.asarray(image))
+    write_file(path, data.getvalue())
+
+
+@contextmanager
+def _window(fps: float) -> Iterator[Screen]:
+    from matplotlib import pyplot
+
+    figure = pyplot.figure("option-zoo", (5, 5.4))
+    axes, due = figure.add_axes((0, 0, 1, 1)), time.monotonic()
+    axes.set_axis_off()
+
+    def show(image: Image.Image) -> None:
+        nonlocal due
+        if not pyplot.fignum_exists(figure.number):
+            raise WindowClosed
+        axes.images[0].set_data(image) if axes.images else axes.imshow(image)
+        due = max(due + 1 / fps, time.monotonic() + 1e-3)
+        pyplot.pause(max(due - time.monotonic(), 1e-3))
+
+    try:
+        yield show
+    finally:
+        pyplot.close(figure)
