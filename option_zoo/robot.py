@@ -125,6 +125,8 @@ def describe_robot(env: AnyEnv) -> Robot:
         for i in range(count if model.nu == count else 0):
             driven = joints[model.actuator_trnid[i, 0]] if model.actuator_trntype[i] == 0 else ""
             facts["actuators"][i] = model.actuator(i).name or driven or f"action_{i}"
+    if len(set(facts["actuators"])) < count:  # Several actuators drive one joint.
+        facts["actuators"] = [f"action_{i}" for i in range(count)]
     changing = [layer for layer in layers if _may_change_signals(layer)]
     return Robot(
         dt=round(period, 9) if isinstance(period, float) and period > 0 else None,

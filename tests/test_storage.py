@@ -104,6 +104,32 @@ def test_a_damaged_checkpoint_gives_one_clear_error(folder, damage, message):
         load(folder)
 
 
+def leaves(data):
+    for key, value in data.items() if isinstance(data, dict) else enumerate(data):
+        yield data, key
+        if isinstance(value, dict | list):
+            yield from leaves(value)
+
+
+def test_any_one_wrong_value_in_a_config_loads_or_is_refused(folder):
+    config, refused = json.loads((folder / "config.json").read_text()), 0
+    for parent, key in list(leaves(config)):
+        original = parent[key]
+        for parent[key] in (None, -1, 10**12, float("nan"), "x", [], {}):
+            (folder / "config.json").write_text(json.dumps(config))
+            try:
+                assert same_tensors(load(folder), left_and_right())
+            except OptionZooError:
+                refused += 1
+        parent[key] = original
+    assert refused > 400
+
+
+def test_a_checkpoints_text_sends_no_escape_codes(folder, cli):
+    edit_config(folder, lambda config: config.update(description="\x1b[2Jgone"))
+    assert "?[2Jgone" in cli("info", folder)
+
+
 def test_a_config_saved_on_windows_loads(folder):
     path = folder / "config.json"
     path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))

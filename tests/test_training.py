@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 import torch
+from tensorboardX.proto.event_pb2 import Event
 from tiny import CORRIDOR_RECIPE, Corridor, same_tensors
 
 from option_zoo import OptionZooError, load
@@ -45,7 +46,7 @@ def test_famp_trains_the_options_and_step_sizes_but_not_the_start(corridor_run):
 
 def test_a_run_records_what_it_did(corridor_run):
     origin = load(corridor_run / "checkpoint").config.provenance
-    assert [(p["kind"], p["steps"]) for p in origin.phases] == [
+    assert [(p.kind, p.steps) for p in origin.phases] == [
         ("warm_start", 5760),
         ("famp", 1440),
     ]
@@ -95,6 +96,37 @@ def test_a_finished_run_is_never_overwritten(corridor_recipe, corridor_run, tmp_
     assert same_tensors(train(corridor_recipe, out, resume=True), load(corridor_run / "checkpoint"))
 
 
+def test_a_live_run_keeps_its_folder_and_a_failed_start_frees_it(
+    corridor_recipe, tmp_path, monkeypatch
+):
+    class Intruding(runner.TRAINERS["warm_start"]):
+        def step(self, update, seed):
+            train(corridor_recipe, tmp_path, resume=True)
+
+    monkeypatch.setitem(runner.TRAINERS, "warm_start", Intruding)
+    with pytest.raises(OptionZooError, match="Another run is writing"):
+        train(corridor_recipe, tmp_path)
+    assert train(corridor_recipe, tmp_path, overrides={"phases": [FAMP]}).name == "corridor"
+
+
+def test_a_users_own_recipe_in_the_folder_is_kept(tmp_path):
+    (path := tmp_path / "recipe.toml").write_text(CORRIDOR_RECIPE)
+    with pytest.raises(OptionZooError, match="is another recipe"):
+        train(path, tmp_path, seed=5)
+    assert path.read_text() == CORRIDOR_RECIPE
+
+
+def test_tensorboard_gets_the_logged_returns(corridor_run):
+    data, values = next((corridor_run / "tensorboard").iterdir()).read_bytes(), []
+    while data:  # A record is its length, a checksum, the event and another checksum.
+        size = int.from_bytes(data[:8], "little")
+        values += Event.FromString(data[12 : 12 + size]).summary.value
+        data = data[16 + size :]
+    with (corridor_run / "log.csv").open() as file:
+        expected = [float(row["return"]) for row in csv.DictReader(file)]
+    assert [v.simple_value for v in values if v.tag.endswith("/return")] == pytest.approx(expected)
+
+
 def test_sharpening_from_another_checkpoint(corridor_recipe, corridor_run, tmp_path):
     start, phases = load(corridor_run / "checkpoint"), [{"kind": "sharpen", "factor": 2}]
     options = train(
@@ -133,6 +165,7 @@ def test_every_bundled_recipe_runs(path, tmp_path):
         ({"adaptation.settings.rigde": 1}, "Did you mean 'ridge'"),
         ({"model.fields.move.stop": 3}, "values 1 to 3 of 2"),
         ({"model.sub_policy.inputs.0.fields": ["mvoe"]}, "Did you mean 'move'"),
+        ({"model.sub_policy.hidden": [10**6, 10**6]}, "more than 50,000,000 weights"),
         ({"model.high_level.hidden": [4]}, "hidden layers"),
     ],
 )

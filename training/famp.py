@@ -26,11 +26,13 @@ class FampPhase(Phase):
     tasks_per_update: PositiveInt = 16
     tasks_per_pass: PositiveInt | None = None
     inner_steps: PositiveInt = 2
+    inner_settings: dict[str, Any] = Field(default_factory=dict)
     outer_episodes: PositiveInt | None = None
     learning_rate: PositiveFloat = 1e-3
     anneal: bool = False
     learn_step_size: bool = False
     step_size_learning_rate: PositiveFloat | None = None
+    start_learning_rate: float = Field(0.0, ge=0, le=1)
     dice_lambda: float = Field(0.0, ge=0, le=1)
     max_gradient_norm: PositiveFloat | None = None
     outer_discount: float | None = Field(None, gt=0, le=1)
@@ -67,7 +69,8 @@ class Famp:
 
     def __init__(self, phase: FampPhase, shop: Workshop, seed: int) -> None:
         self._phase, self._shop, self._tasks = phase, shop, phase.select(shop.tasks)
-        rates = shop.rule.rates(shop.model.high_level.weights())
+        self._rule = shop.rule.replace(**phase.inner_settings)
+        rates = self._rule.rates(shop.model.high_level.weights())
         self._log_rates = nn.ParameterDict({k: torch.tensor(v).log() for k, v in rates.items()})
         self._log_rates.requires_grad_(phase.learn_step_size)
         self._options = list(shop.model.option_parameters().values())
@@ -100,6 +103,7 @@ class Famp:
                 self._clipped_optimiser, phase.clipped_epochs, phase.clipped_minibatch, rng
             )
         self._publish_rates()
+        self._move_start([each["adapted"] for each in passes])
         return {
             "steps": sum(each["steps"] for each in passes),
             **{
@@ -112,11 +116,13 @@ class Famp:
     def _backward(self, tasks: Any, rng: np.random.Generator) -> dict[str, Any]:
         """Add these tasks' share of the meta-gradient."""
         phase, shop = self._phase, self._shop
-        inner = shop.rule.episodes_per_update
+        inner = self._rule.episodes_per_update
         collectors: dict[int, Collector] = {}
         rounds, outer = [], []
+        adapted: dict[str, Tensor] = {}
 
         def sample(high_level: Weights, is_last: bool) -> Batch:
+            adapted.update(high_level)
             count = (phase.outer_episodes or inner) if is_last else inner
             slots = np.arange(len(tasks)).repeat(count)
             if count not in collectors:
@@ -129,7 +135,7 @@ class Famp:
 
         def outer_advantages(batch: Batch) -> Tensor:
             own = {"discount": phase.outer_discount, "gae_lambda": phase.outer_gae_lambda}
-            rule = shop.rule.replace(**{k: v for k, v in own.items() if v is not None})
+            rule = self._rule.replace(**{k: v for k, v in own.items() if v is not None})
             outer.extend([batch, rule.advantages(shop.model, batch)])
             return outer[-1]
 
@@ -137,7 +143,7 @@ class Famp:
         try:
             value = meta_objective(
                 shop.model,
-                shop.rule,
+                self._rule,
                 rates,
                 sample,
                 len(tasks),
@@ -151,14 +157,22 @@ class Famp:
         (-value / phase.tasks_per_update).backward()
         return {
             "outer": tuple(outer),
+            "adapted": {name: value.detach() for name, value in adapted.items()},
             "steps": sum(len(episodes.rewards) for episodes in rounds),
             "return": rounds[-1].returns(),
             "return_before": rounds[0].returns(),
             "termination_rate": rounds[-1].decided,
         }
 
+    @torch.no_grad()
+    def _move_start(self, adapted: list[Weights]) -> None:
+        """Move the starting policy toward the mean adapted one (Reptile; Nichol et al., 2018)."""
+        for name, start in self._shop.model.high_level.weights().items():
+            mean = torch.cat([weights[name] for weights in adapted]).mean(0)
+            start.lerp_(mean, self._phase.start_learning_rate)
+
     def _publish_rates(self) -> None:
-        if self._phase.learn_step_size:
+        if self._phase.learn_step_size and "step_size" not in self._phase.inner_settings:
             rates = {name: float(value.detach().exp()) for name, value in self._log_rates.items()}
             self._shop.rule = self._shop.rule.replace(step_size=rates)
 

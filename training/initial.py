@@ -19,6 +19,16 @@ def initialise_network(network: Network, last_gain: float, rng: torch.Generator)
 
 
 @torch.no_grad()
+def shift_termination(model: OptionsModel, log_odds: float) -> None:
+    """Add to every termination's logit. Options of fixed length, or with no bias, have none to shift."""
+    if isinstance(model.termination, Network):
+        weight, bias = model.termination.layers()[-1]
+        offset = weight if isinstance(model.termination.config, Table) else bias
+        if offset is not None:
+            offset.add_(log_odds)
+
+
+@torch.no_grad()
 def initialise(model: OptionsModel, std: float, termination: float, seed: int) -> None:
     """Options that differ a little, since equal ones would get equal gradients for ever."""
     rng = torch.Generator().manual_seed(seed)
@@ -26,9 +36,6 @@ def initialise(model: OptionsModel, std: float, termination: float, seed: int) -
     initialise_network(model.high_level, 0.1 if model.high_level.depth > 1 else 0.0, rng)
     if isinstance(model.termination, Network):
         initialise_network(model.termination, 0.0, rng)
-        weight, bias = model.termination.layers()[-1]
-        offset = weight if isinstance(model.termination.config, Table) else bias
-        if offset is not None:
-            offset.fill_(math.log(termination / (1 - termination)))
+        shift_termination(model, math.log(termination / (1 - termination)))
     if model.architecture.action.kind == "box":
         model.log_std.fill_(math.log(std))

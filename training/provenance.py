@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import option_zoo
-from option_zoo.storage.config import Provenance
+from option_zoo.storage.config import PhaseRecord, Provenance
 
 from .recipe import Recipe
 from .run_folder import Position
@@ -25,17 +25,17 @@ def current_commit() -> str | None:
 
 def provenance(recipe: Recipe, position: Position, commit: str | None) -> Provenance:
     """For the phases before `position`."""
-    phases: list[dict[str, str | int | float]] = []
+    phases = []
     for index, phase in enumerate(recipe.phases[: position.phase]):
         rows = [row for row in position.log if row["phase"] == index]
         steps, seconds = (sum(float(row[k] or 0) for row in rows) for k in ("steps", "seconds"))
-        phases.append({"kind": phase.kind, "steps": int(steps), "seconds": round(seconds, 1)})
+        phases.append(PhaseRecord(kind=phase.kind, steps=int(steps), seconds=round(seconds, 1)))
     libraries = {name: version(name) for name in ("torch", "numpy", "gymnasium", "mujoco")}
     return Provenance(
-        algorithm=" + ".join(dict.fromkeys(str(phase["kind"]) for phase in phases)),
+        algorithm=" + ".join(dict.fromkeys(phase.kind for phase in phases)),
         env=recipe.tasks.env,
         seed=recipe.seed,
-        steps=sum(int(phase["steps"]) for phase in phases),
+        steps=sum(phase.steps for phase in phases),
         phases=tuple(phases),
         initialised_from=position.initialised_from,
         commit=commit,

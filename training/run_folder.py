@@ -9,18 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock, Timeout
 from pydantic import NonNegativeInt
 from torch import Tensor
 
 from option_zoo.errors import OptionZooError
 from option_zoo.schema import Schema, parse
-from option_zoo.storage.atomic import write_file
+from option_zoo.storage.atomic import check_writable, write_file
 from option_zoo.storage.folder import LOG, RECIPE, read_bytes
 from option_zoo.storage.weights import from_bytes, to_bytes
 
 from .recipe import Recipe, read_recipe
 
 SNAPSHOT_VERSION = 1
+# Marks a recipe as ours to replace, where a run failed before its first snapshot.
+_STAMP = b"# Written by option-zoo train.\n"
 
 
 class Position(Schema):
@@ -39,12 +42,19 @@ class RunFolder:
         self.path = path
         self.checkpoint = path / "checkpoint"
         self._snapshot = path / "snapshot.safetensors"
+        self._lock = FileLock(path / ".lock")  # The system frees it if the process dies.
         self._board: Any = None
         self._rows_on_board = 0
 
     def open(self, recipe: Recipe, resume: bool) -> None:
         """Claim the folder for this recipe, without overwriting any other run."""
         stored = self.path / RECIPE
+        check_writable(self.path)
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise OptionZooError(f"Another run is writing into {self.path} right now.") from None
         if self._snapshot.exists() or self.checkpoint.exists():
             if not resume:
                 raise OptionZooError(
@@ -55,12 +65,10 @@ class RunFolder:
                 raise OptionZooError(
                     f"Cannot resume {self.path} with another recipe: {'; '.join(changes)}."
                 )
-        elif not stored.exists():
-            write_file(stored, recipe.to_toml())
+        elif not stored.exists() or stored.read_bytes().startswith(_STAMP):
+            write_file(stored, _STAMP + recipe.to_toml())
         elif read_recipe(stored) != recipe:
-            raise OptionZooError(
-                f"{stored} is another recipe. Remove it, or choose another folder."
-            )
+            raise OptionZooError(f"{stored} is another recipe. Move it, or choose another folder.")
 
     def after_phase(self, index: int, kind: str) -> Path:
         return self.path / f"after-{index}-{kind}"
@@ -91,6 +99,7 @@ class RunFolder:
         self._board.flush()
 
     def close(self) -> None:
+        self._lock.release()
         if self._board is not None:
             self._board.close()
 

@@ -91,6 +91,8 @@ class _Run:
         initialise(model, recipe.model.initial_std, recipe.model.initial_termination, recipe.seed)
         self._first_rule = rule = make_rule(recipe.adaptation)
         rule.check(model)
+        for phase in recipe.phases:
+            rule.replace(**getattr(phase, "inner_settings", {}))
         self._shop = Workshop(model, rule, family, tasks.train, tasks.max_episode_steps)
 
     def start_from(self, options: Options) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import typer
 
 from option_zoo.cli import browse, deploy, learn, share, use, watch
+from option_zoo.cli.arguments import printable
 from option_zoo.errors import OptionZooError, OptionZooWarning
 
 app = typer.Typer(
@@ -36,7 +37,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     def show_ours_plainly(message: Any, category: Any, *details: Any) -> None:
         if category is OptionZooWarning:
-            print(f"Warning: {message}", file=sys.stderr)
+            print(f"Warning: {printable(message)}", file=sys.stderr)
         else:
             show_warning(message, category, *details)
 
@@ -45,5 +46,5 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="option-zoo")
         except OptionZooError as error:
-            print(f"Error: {error}", file=sys.stderr)
+            print(f"Error: {printable(error)}", file=sys.stderr)
             sys.exit(1)

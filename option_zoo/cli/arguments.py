@@ -63,7 +63,12 @@ def numbers(flag: str, text: str | None) -> list[int]:
 
 
 def report(data: Any, as_json: bool, text: str) -> None:
-    print(json.dumps(data, indent=2) if as_json else text)
+    print(json.dumps(data, indent=2) if as_json else printable(text))
+
+
+def printable(text: object) -> str:
+    """Text from a checkpoint must not send escape codes to the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in str(text))
 
 
 def columns(rows: list[list[str]]) -> str:

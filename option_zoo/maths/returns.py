@@ -21,6 +21,20 @@ def sum_of_future(x: Tensor, decay: float, last: Tensor) -> Tensor:
     return sum_of_past(x.flip(0), decay, last.flip(0)).flip(0)
 
 
+def locally_scaled(x: Tensor, decay: float, first: Tensor, last: Tensor, group: Tensor) -> Tensor:
+    """x over its root mean square nearby in time, where a step k away counts decay^k. All are [N].
+
+    A fiftieth of its group's mean square is added, so that mere noise is not blown up.
+    """
+
+    def nearby(values: Tensor) -> Tensor:
+        return sum_of_past(values, decay, first) + sum_of_future(values, decay, last)
+
+    local = nearby(x.square()) / nearby(torch.ones_like(x))
+    typical = (group.bincount(local) / group.bincount()).to(x)[group]
+    return x * (local + 0.02 * typical + 1e-12).rsqrt()
+
+
 def generalised_advantages(
     r_t: Tensor,
     v_t: Tensor,

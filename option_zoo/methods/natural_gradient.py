@@ -10,6 +10,7 @@ from torch import Tensor
 from option_zoo.errors import OptionZooError
 from option_zoo.maths.dice import path_factor
 from option_zoo.maths.regression import ridge, softmax_scores, standardised
+from option_zoo.maths.returns import locally_scaled
 from option_zoo.methods.likelihood import Batch, path_log_likelihood
 from option_zoo.methods.rule import Rule
 from option_zoo.model.hierarchy import OptionsModel
@@ -19,13 +20,15 @@ from option_zoo.model.networks import Weights
 class NaturalGradient(Rule):
     """Regress the standardised advantages of the decisions on their score functions.
 
-    `decay` shrinks the weights at each update, so that no option stops being tried.
+    `decay` shrinks the weights at each update, so that no option stops being tried. With
+    `local_scale`, quiet stretches of an episode count as much as eventful ones.
     """
 
     needs_sampled_actions: ClassVar[bool] = False
 
     ridge: PositiveFloat = 10.0
     decay: float = Field(0.0, ge=0, lt=1)
+    local_scale: float = Field(0.0, ge=0, lt=1)
 
     def check(self, model: OptionsModel) -> None:
         if model.high_level.depth > 1:
@@ -49,6 +52,10 @@ class NaturalGradient(Rule):
             log_prob = path_log_likelihood(model, high_level, batch)
             weight = weight * path_factor(log_prob, batch.first, batch.last, dice_lambda)
         advantages = self.advantages(model, batch)
+        if self.local_scale:
+            advantages = locally_scaled(
+                advantages, self.local_scale, batch.first, batch.last, batch.task
+            )
         obs, task, chosen, advantages, weight = (
             each[batch.decided]
             for each in (batch.obs, batch.task, batch.options, advantages, weight)

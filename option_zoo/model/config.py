@@ -1,6 +1,7 @@
 """The architecture of an options model, as `config.json` and recipes give it."""
 
 import math
+from itertools import pairwise
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -10,6 +11,10 @@ from option_zoo.arrays import Array
 from option_zoo.errors import suggest
 from option_zoo.model.spaces import ActionSpec, ObservationSpec
 from option_zoo.schema import Schema
+
+# Far above real use. They turn a mistyped or damaged size into an error, before any allocation.
+MOST_WEIGHTS = 50_000_000
+MOST_BUMPS = 100_000
 
 
 class Select(Schema):
@@ -55,6 +60,8 @@ class Rbf(Schema):
             raise ValueError(f"low, high and grid each need {count} values, for {self.fields}")
         if any(low >= high for low, high in zip(self.low, self.high, strict=True)):
             raise ValueError(f"low {self.low} must lie below high {self.high}")
+        if math.prod(self.grid) > MOST_BUMPS:
+            raise ValueError(f"the grid {self.grid} has more than {MOST_BUMPS:,} points")
         return math.prod(self.grid)
 
 
@@ -115,9 +122,15 @@ class Architecture(Schema):
 
     @model_validator(mode="after")
     def _inputs_fit(self) -> Self:
-        for network in (self.sub_policy, self.termination, self.high_level):
+        count, weights = len(self.option_names), 0
+        parts = (self.sub_policy, self.action.size), (self.termination, 1), (self.high_level, count)
+        for network, outputs in parts:
             if not isinstance(network, FixedLength):
-                network.input_size(self.observation)
+                hidden = network.hidden if isinstance(network, Mlp) else ()
+                sizes = network.input_size(self.observation), *hidden, outputs
+                weights += count * sum(a * b for a, b in pairwise(sizes))
+        if weights > MOST_WEIGHTS:
+            raise ValueError(f"the networks would hold more than {MOST_WEIGHTS:,} weights")
         return self
 
     @property

@@ -14,6 +14,8 @@ from option_zoo.arrays import Array
 from option_zoo.errors import OptionZooError
 from option_zoo.schema import Schema
 
+MOST_VALUES = 1_000_000
+
 
 class Field(Schema):
     """Values `start` to `stop` of the Dict entry `key`, or of the observation if `key` is ""."""
@@ -73,6 +75,8 @@ class ObservationSpec(Schema):
     @model_validator(mode="after")
     def _fields_fit(self) -> Self:
         sizes = {entry.key: entry.size for entry in self.entries}
+        if len(sizes) < len(self.entries) or self.size > MOST_VALUES:
+            raise ValueError(f"entries need different keys, and {MOST_VALUES:,} values at most")
         for name, field in self.fields.items():
             if field.key not in sizes:
                 raise ValueError(f"field {name!r} reads {field.key!r}, not one of {list(sizes)}")

@@ -82,11 +82,17 @@ class Behaviour:
         return figure
 
     def arrows(self) -> Figure:
-        """In each state, the likeliest option's likeliest action."""
+        """In each state, the usual option's likeliest action; faint where the taxi never came.
+
+        The high-level policy alone would mislead: it learns nothing where options run through.
+        """
         if not isinstance(self._scene, TaxiScene):
             raise OptionZooError("Arrows are for option_zoo/Taxi-v0. Plot paths instead.")
         states = torch.eye(72)
-        options = self._model.high_level(states)[:, 0].argmax(1)
+        batch, visits = self._run(), np.zeros((72, self._model.count))
+        np.add.at(visits, (batch.observations.argmax(1), batch.options), 1)
+        chosen = self._model.high_level(states)[:, 0].argmax(1)
+        options = torch.from_numpy(np.where(visits.any(1), visits.argmax(1), chosen))
         actions = self._model.action_distribution(states, options).mode
         figure, each = panels(["Empty", "Passenger aboard"])
         for state, (option, action) in enumerate(
@@ -95,6 +101,7 @@ class Behaviour:
             (row, column), aboard = taxi.decode(state)
             if (row, column) not in taxi.WALLS:
                 style: Any = {"color": colour(option), "ha": "center", "va": "center"}
+                style["alpha"] = 1 if visits[state].any() else 0.25
                 each[aboard].text(column + 1, row + 1, "•←→↓↑■"[action], fontsize=22, **style)
         for axes in each:
             self._scene.draw(axes)

@@ -197,8 +197,7 @@ def scores_section(config: Config, results: Results | None) -> str:
 def _training(config: Config, words: CardText) -> str:
     origin = config.provenance
     rows = [
-        (phase["kind"], f"{int(phase['steps']):,}", f"{float(phase['seconds']) / 60:.1f}")
-        for phase in origin.phases
+        (phase.kind, f"{phase.steps:,}", f"{phase.seconds / 60:.1f}") for phase in origin.phases
     ]
     facts = f"Trained on {origin.env} with seed {origin.seed}"
     facts += f", starting from {origin.initialised_from}" if origin.initialised_from else ""

@@ -1,8 +1,8 @@
 """`config.json`: all there is to know about a checkpoint or a saved policy, bar its weights."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from option_zoo.model.config import Architecture
 from option_zoo.robot import Robot
@@ -20,14 +20,20 @@ class Adaptation(Schema):
     settings: dict[str, Any] = Field(default_factory=dict)
 
 
+class PhaseRecord(Schema):
+    kind: str
+    steps: NonNegativeInt
+    seconds: float
+
+
 class Provenance(Schema):
-    """How the options were trained. `phases` gives each phase's kind, steps and seconds."""
+    """How the options were trained."""
 
     algorithm: str
     env: str
     seed: NonNegativeInt
     steps: NonNegativeInt
-    phases: tuple[dict[str, str | int | float], ...] = ()
+    phases: tuple[PhaseRecord, ...] = ()
     initialised_from: str | None = None
     commit: str | None = None
     libraries: dict[str, str] = Field(default_factory=dict)
@@ -64,3 +70,11 @@ class Config(Schema):
     # For a policy: the weights that it started from, and its updates since.
     checkpoint_sha256: str | None = None
     history: tuple[HistoryRow, ...] = ()
+
+    @model_validator(mode="after")
+    def _one_name_an_actuator(self) -> Self:
+        action, names = self.architecture.action, self.robot.actuators
+        count = action.size if action.kind == "box" else 1
+        if not len(set(names)) == len(names) == count:
+            raise ValueError(f"the actions need {count} different actuator names, not {names}")
+        return self

@@ -1,0 +1,129 @@
+"""Runs the code in the README, the manual, the cards and the examples, on small budgets."""
+
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+import typing
+from pathlib import Path
+
+import pytest
+from tiny import Corridor, left_and_right
+
+import option_zoo
+from option_zoo import adapt, rollout
+from option_zoo.methods import NaturalGradient
+from option_zoo.pictures import video
+from option_zoo.training import benchmark, recipe, runner
+
+ROOT = Path(__file__).parent.parent
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = [
+    p for p in [*MANUAL, *ROOT.glob("checkpoints/*/*/README.md")] if BLOCK.search(p.read_text())
+]
+
+pytestmark = pytest.mark.filterwarnings("ignore::option_zoo.OptionZooWarning")
+
+
+@pytest.fixture
+def small_budgets(monkeypatch):
+    collector, budget, read = rollout.Collector.__post_init__, adapt.Budget.of, recipe.read_recipe
+    caps = {"updates": 1, "envs_per_task": 2, "batches_per_update": 2, "tasks_per_update": 2}
+
+    def short_episodes(self):
+        self.max_episode_steps = min(self.max_episode_steps or 30, 30)
+        collector(self)
+
+    def few_episodes(episodes, steps, default):
+        return budget(episodes and min(episodes, 4), steps, 4)
+
+    def small_recipe(*arguments):
+        full = read(*arguments)
+        return full.replace(
+            phases=[
+                p.replace(**{k: v for k, v in caps.items() if hasattr(p, k)}) for p in full.phases
+            ],
+            benchmark=full.benchmark.replace(evaluation_episodes=1),
+            tasks=full.tasks.replace(max_episode_steps=30),
+        )
+
+    monkeypatch.setattr(rollout.Collector, "__post_init__", short_episodes)
+    monkeypatch.setattr(adapt.Budget, "of", few_episodes)
+    monkeypatch.setattr(video, "MOST_FRAMES_A_SECOND", 2)
+    for module in (runner, benchmark):
+        monkeypatch.setattr(module, "read_recipe", small_recipe)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_code_blocks_run(page, cli, hub, small_budgets, tmp_path, monkeypatch):
+    shutil.copy(ROOT / "examples/cheetah.py", tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    names = {}
+    for language, code in BLOCK.findall(page.read_text()):
+        if language == "python":
+            exec(compile(code, str(page), "exec"), names)
+            continue
+        for line in code.splitlines():
+            command, _, redirect = line.partition(" > ")
+            program, *arguments = shlex.split(command, comments=True)
+            assert program == "option-zoo"
+            output = cli(*arguments)
+            if redirect:
+                (tmp_path / redirect).write_text(output, encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("script", "output"), [("demo.py", "demo/paths.png"), ("own_method.py", "own-method.onnx")]
+)
+def test_examples_run(script, output, small_budgets, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples" / script), run_name="__main__")
+    assert (tmp_path / output).stat().st_size > 1000
+
+
+def test_the_example_method_learns():
+    method = runpy.run_path(str(ROOT / "examples/own_method.py"))["RewardWeighted"](horizon=2)
+    env = Corridor(goal=-3.5)
+    assert left_and_right().adapt(env, episodes=40, method=method).evaluate(env).mean_return > 2
+
+
+def test_the_python_loop_needs_no_torch_and_its_log_can_be_learned_from(tmp_path):
+    env = option_zoo.make_env("option_zoo/Taxi-v0", task=4)
+    policy = option_zoo.load("taxi-famp-4opt").adapt(env, episodes=20)
+    policy.export_onnx(tmp_path / "c.onnx", noise=True)
+    script = ROOT / "examples/control_loop.py"
+    code = "import runpy, sys; sys.modules['torch'] = None; "
+    code += f"runpy.run_path({str(script)!r}, run_name='__main__')"
+    command = [sys.executable, "-c", code, "c.onnx", "--episodes", "3", "--log", "log.csv"]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True).split()[1::2]
+    row = policy.update(tmp_path / "log.csv").history[-1]
+    assert row["episodes"] == 23
+    assert row["mean_return"] == pytest.approx(sum(map(float, printed)) / 3, rel=1e-3, abs=1e-3)
+
+
+@pytest.mark.parametrize("page", [*MANUAL, ROOT / "MODEL_CARDS.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def keys_of(annotation):
+    fields = getattr(annotation, "model_fields", {})
+    inner = [*typing.get_args(annotation), *(field.annotation for field in fields.values())]
+    return set(fields).union(*map(keys_of, inner))
+
+
+def test_every_recipe_key_and_public_name_is_documented():
+    words = {
+        p: set(re.findall(r"\w+", (ROOT / f"docs/{p}.md").read_text())) for p in ("training", "api")
+    }
+    assert keys_of(recipe.Recipe) | keys_of(NaturalGradient) <= words["training"]
+    members = {name for each in (option_zoo.Options, option_zoo.Policy) for name in vars(each)}
+    assert {*option_zoo.__all__, *(name for name in members if name[0] != "_")} <= words["api"]

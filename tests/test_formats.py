@@ -1,0 +1,42 @@
+"""Data written by each released format version still opens, whole. Never regenerate these files."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tiny import Corridor
+
+from option_zoo import evaluate_onnx, load, load_policy
+from option_zoo.storage.card import card_of
+from option_zoo.training import train
+
+FIXTURES = Path(__file__).parent / "fixtures/format-1"
+EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
+
+
+def test_a_checkpoint():
+    means = load(FIXTURES / "checkpoint").action_distribution(EXPECTED["observations"]).mean
+    np.testing.assert_allclose(means, EXPECTED["option_means"], atol=1e-5)
+    assert "| test | 16 |" in card_of(FIXTURES / "checkpoint")
+
+
+def test_a_policy_with_its_controller_and_log():
+    policy = load_policy(FIXTURES / "policy")
+    actions = policy.predict(EXPECTED["observations"], deterministic=True)[0]
+    np.testing.assert_allclose(actions, EXPECTED["actions"], atol=1e-5)
+    assert policy.history == EXPECTED["history"]
+    result = evaluate_onnx(FIXTURES / "controller.onnx", Corridor(), episodes=2)
+    assert result.mean_return == pytest.approx(EXPECTED["controller_return"], abs=1e-3)
+    row = policy.update(FIXTURES / "log.csv").history[-1]
+    assert row["mean_return"] == pytest.approx(EXPECTED["controller_return"])
+
+
+@pytest.mark.parametrize("phase", ["warm_start", "famp"])
+def test_a_snapshot_from_within_each_phase(phase, tmp_path):
+    run = shutil.copytree(FIXTURES / f"run-in-{phase}", tmp_path / "run")
+    options = train(run / "recipe.toml", run, resume=True)
+    assert options.config.provenance.steps == load(FIXTURES / "checkpoint").config.provenance.steps
+    means = options.action_distribution(EXPECTED["observations"]).mean
+    np.testing.assert_allclose(means, EXPECTED["option_means"], atol=0.02)

@@ -1,0 +1,105 @@
+"""Checks that run over every checkpoint in the zoo, present and future."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from huggingface_hub import ModelCard
+from tiny import File
+
+import option_zoo
+from option_zoo import OptionZooError, list_models, load
+from option_zoo.storage.catalogue import generated_files
+from option_zoo.storage.results import read_results
+from option_zoo.storage.zoo import bundled, locate
+from option_zoo.training.recipe import RECIPES, read_recipe
+
+ROOT = Path(__file__).parent.parent
+ZOO = [f"{name}@v{version}" for name, versions in bundled().items() for version in versions]
+
+
+def held_out_env(source, **kwargs):
+    recipe = read_recipe(locate(source) / "recipe.toml")
+    return recipe.family(ROOT, False).make(recipe.tasks.test[0], **kwargs)
+
+
+def test_names_and_versions():
+    assert {"antmaze-famp-3opt", "taxi-famp-4opt"} <= set(list_models())
+    assert list_models("ant*3opt") == ["antmaze-famp-3opt"]
+    assert load(" Taxi-FAMP-4opt").version == max(bundled()["taxi-famp-4opt"])
+    with pytest.raises(OptionZooError, match="Did you mean 'antmaze-famp-3opt'"):
+        load("antmaze-famp")
+    with pytest.raises(OptionZooError, match="no version 'v99'. It has v1"):
+        load("taxi-famp-4opt@v99")
+
+
+def test_a_stock_ant_is_refused():
+    with pytest.raises(OptionZooError, match="29 values, found 105"):
+        load("antmaze-famp-3opt").adapt(option_zoo.make_env("AntMaze_UMaze-v5"))
+
+
+@pytest.mark.parametrize("name", list_models())
+def test_the_newest_version_comes_from_the_committed_recipe(name):
+    assert read_recipe(locate(name) / "recipe.toml") == read_recipe(RECIPES / f"{name}.toml")
+    origin = load(name).config.provenance
+    assert 3 * sum(p.steps for p in origin.phases if p.kind == "famp") >= origin.steps
+    assert origin.initialised_from is None
+
+
+@pytest.mark.parametrize("source", ZOO)
+def test_the_card_carries_the_results_of_these_weights(source):
+    results = read_results(locate(source), load(source).config)
+    card = ModelCard.load(locate(source) / "README.md")
+    found = [each.metric_value for each in card.data.eval_results]
+    assert found == pytest.approx([score.mean for score in results.scores], rel=1e-3)
+    assert (card.data.library_name, card.data.license) == ("option-zoo", "mit")
+
+
+def test_generated_cards_are_fresh():
+    for path, content in generated_files(ROOT).items():
+        assert path.read_text(encoding="utf-8") == content, f"{path} is stale: run `make cards`."
+
+
+@pytest.mark.parametrize("source", ZOO)
+def test_the_exported_file_follows_predict(source, tmp_path):
+    env = held_out_env(source, max_episode_steps=300)
+    policy = load(source).adapt(env, episodes=10)
+    policy.export_onnx(tmp_path / "c.onnx")
+    file, done, options = File(tmp_path / "c.onnx"), True, set()
+    assert file.path.stat().st_size < 200_000
+    for t in range(1000):
+        if done:
+            obs, state = env.reset(seed=t)[0], None
+            file.reset()
+        action, state = policy.predict(obs, state, deterministic=True)
+        found = file(gym.spaces.flatten(env.observation_space, obs))
+        assert found["option"] == state[0, 0] - 1
+        np.testing.assert_allclose(found["action"], np.ravel(action), atol=1e-4, rtol=0)
+        options.add(state[0, 0])
+        obs, _, *ends, _ = env.step(action)
+        done = any(ends)
+    assert len(options) > 1
+
+
+def test_taxi_options_solve_a_test_task():
+    env = option_zoo.make_env("option_zoo/Taxi-v0", task=26)
+    result = load("taxi-famp-4opt").adapt(env, episodes=100).evaluate(env, discount=0.95)
+    assert result.success_rate == 1
+    assert result.mean_return > -0.1  # The optimum is 0.053.
+
+
+def test_ant_options_adapt_to_a_test_maze():
+    env = gym.make_vec("option_zoo/AntMaze-v0", 2, task=9, physics="fast")
+    policy = load("antmaze-famp-3opt").adapt(env, episodes=30)
+    assert policy.evaluate(env, episodes=4).mean_return > 1300
+
+
+def test_the_zoo_is_found_in_a_checkout_that_is_not_installed():
+    """-S skips the hook of an editable install, as after a plain `pip install .`."""
+    paths = [str(ROOT), *(path for path in sys.path if path.endswith("site-packages"))]
+    code = f"import sys; sys.path += {paths}; import option_zoo; print(*option_zoo.list_models())"
+    output = subprocess.check_output([sys.executable, "-S", "-c", code], text=True)
+    assert output.split() == list_models()
