@@ -30,7 +30,7 @@ class OptionEnv(gym.Wrapper[Any, Any, Any, Any]):
                 setattr(self, name, env.get_wrapper_attr(name))
 
     @property
-    def spec(self) -> None:
+    def spec(self) -> None:  # type: ignore[override]
         """The inner id would make the inner environment, and its time limit counts inner steps."""
 
     def reset(

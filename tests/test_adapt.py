@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_info
 from tiny import KINDS, Corridor, Scripted, left_and_right, make_options, same_tensors
 
 from option_zoo import OptionZooError, OptionZooWarning
+from option_zoo.methods import NaturalGradient
 
 
 @pytest.mark.parametrize("goal", [-2.0, 2.0])
@@ -29,6 +30,13 @@ def test_only_the_high_level_policy_of_the_copy_changes(kind):
     for name, tensor in policy.model.state_dict().items():
         unchanged = tensor.numpy().tobytes() == before.model.state_dict()[name].numpy().tobytes()
         assert unchanged != name.startswith("high_level."), name
+
+
+@pytest.mark.parametrize("baseline", ["features", "rewards", "observation", "none"])
+def test_every_baseline_learns(baseline):
+    method = NaturalGradient(baseline=baseline, discount=0.8, ridge=1, local_scale=0.9, decay=0.01)
+    env = Corridor(goal=-2.0)
+    assert left_and_right().adapt(env, episodes=60, method=method).evaluate(env).mean_return > 1.3
 
 
 def test_one_seed_gives_one_result():

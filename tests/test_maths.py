@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from option_zoo.maths.dice import loaded_dice, path_factor
 from option_zoo.maths.regression import ridge, softmax_scores, standardised
 from option_zoo.maths.responsibilities import infer_options
-from option_zoo.maths.returns import generalised_advantages, sum_of_future
+from option_zoo.maths.returns import generalised_advantages, locally_scaled, sum_of_future
 
 
 def flags(*values):
@@ -101,6 +101,13 @@ def test_path_factor_fades_both_ways_within_an_episode():
     assert factor(torch.ones(4)).tolist() == [1, 1, 1, 1]
     expected = [[1, 0.5, 0.25, 0], [0.5, 1, 0.5, 0], [0.25, 0.5, 1, 0], [0, 0, 0, 1]]
     assert torch.autograd.functional.jacobian(factor, torch.ones(4)).tolist() == expected
+
+
+def test_local_scaling_by_hand():
+    x, first, last = torch.tensor([3.0, 0, 2]), flags(1, 0, 1), flags(0, 1, 1)
+    found = locally_scaled(x, 0.5, first, last, torch.tensor([0, 0, 1]))
+    # A step counts twice in its own mean: (18 / 2.5, 4.5 / 2.5), whose mean is 4.5; and 4.
+    assert found.tolist() == pytest.approx([3 / math.sqrt(7.2 + 0.09), 0, 2 / math.sqrt(4.08)])
 
 
 def test_ridge_by_hand():

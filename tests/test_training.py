@@ -44,6 +44,28 @@ def test_famp_trains_the_options_and_step_sizes_but_not_the_start(corridor_run):
     assert 1.0 not in rates.values()
 
 
+def test_a_learned_start_leans_the_way_that_the_tasks_do(corridor_recipe, corridor_run, tmp_path):
+    phase = {**FAMP, "tasks": [1], "start_learning_rate": 1, "inner_settings": {"step_size": 3}}
+    phases = [{**phase, "learn_step_size": True}]
+    start = corridor_run / "checkpoint"
+    options, env = (
+        train(corridor_recipe, tmp_path, init=start, overrides={"phases": phases}),
+        Corridor(3.0),
+    )
+    before, after = (
+        x.adapt(env, episodes=0).evaluate(env).mean_return for x in (load(start), options)
+    )
+    assert after > before + 1
+    assert options.config.adaptation.settings["step_size"] == 1  # The phase's own stays in it.
+
+
+def test_clipped_steps_alone_improve_the_options(corridor_recipe, tmp_path):
+    clipped = {"clipped_epochs": 8, "clipped_learning_rate": 0.02, "outer_episodes": 8}
+    phases = [{**FAMP, **clipped, "updates": 20, "tasks": [1], "learning_rate": 1e-9}]
+    options, env = train(corridor_recipe, tmp_path, overrides={"phases": phases}), Corridor(3.0)
+    assert options.adapt(env, episodes=0).evaluate(env).mean_return > 2
+
+
 def test_a_run_records_what_it_did(corridor_run):
     origin = load(corridor_run / "checkpoint").config.provenance
     assert [(p.kind, p.steps) for p in origin.phases] == [
@@ -128,11 +150,16 @@ def test_tensorboard_gets_the_logged_returns(corridor_run):
 
 
 def test_sharpening_from_another_checkpoint(corridor_recipe, corridor_run, tmp_path):
-    start, phases = load(corridor_run / "checkpoint"), [{"kind": "sharpen", "factor": 2}]
+    start, phases = (
+        load(corridor_run / "checkpoint"),
+        [{"kind": "sharpen", "factor": 2, "termination_odds": 3}],
+    )
     options = train(
         corridor_recipe, tmp_path, init=corridor_run / "checkpoint", overrides={"phases": phases}
     )
     torch.testing.assert_close(options.model.log_std.exp() * 2, start.model.log_std.exp())
+    odds = [x.termination([0, 0]).logit().exp() for x in (start, options)]
+    torch.testing.assert_close(odds[0] * 3, odds[1])
     assert options.config.provenance.initialised_from.startswith("corridor@v1")
 
 
@@ -157,6 +184,7 @@ def test_every_bundled_recipe_runs(path, tmp_path):
         ({"phases.1.updates": 0}, "updates: Input should be greater than 0"),
         ({"phases.7.updates": 1}, "no such place"),
         ({"phases.1.kind": "fam"}, "'fam' is not one of"),
+        ({"phases.1.inner_settings.rigde": 2}, "Did you mean 'ridge'"),
         ({"phases.1.tasks": [2]}, "among 2 training tasks"),
         ({"phases.1.env_kwargs.speed": 2}, "speed"),
         ({"phases.0.critic_fields": ["mvoe"]}, "Did you mean 'move'"),

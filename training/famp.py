@@ -75,9 +75,8 @@ class Famp:
         self._log_rates.requires_grad_(phase.learn_step_size)
         self._options = list(shop.model.option_parameters().values())
         self._clipped_optimiser = torch.optim.Adam(self._options)
-        self._optimiser = torch.optim.Adam(
-            [{"params": self._options}, {"params": list(self._log_rates.parameters())}]
-        )
+        groups: list[Any] = [self._options, self._log_rates.parameters()]
+        self._optimiser = torch.optim.Adam([{"params": group} for group in groups])
 
     def step(self, update: int, seed: tuple[int, ...]) -> dict[str, float]:
         phase, rng = self._phase, generator(*seed)
@@ -118,7 +117,8 @@ class Famp:
         phase, shop = self._phase, self._shop
         inner = self._rule.episodes_per_update
         collectors: dict[int, Collector] = {}
-        rounds, outer = [], []
+        rounds = []
+        outer: list[Any] = []
         adapted: dict[str, Tensor] = {}
 
         def sample(high_level: Weights, is_last: bool) -> Batch:

@@ -20,7 +20,7 @@ def initialise_network(network: Network, last_gain: float, rng: torch.Generator)
 
 @torch.no_grad()
 def shift_termination(model: OptionsModel, log_odds: float) -> None:
-    """Add to every termination's logit. Options of fixed length, or with no bias, have none to shift."""
+    """Add to every termination's logit, unless it is of fixed length or has no bias."""
     if isinstance(model.termination, Network):
         weight, bias = model.termination.layers()[-1]
         offset = weight if isinstance(model.termination.config, Table) else bias

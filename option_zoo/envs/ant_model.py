@@ -9,7 +9,7 @@ from option_zoo.errors import OptionZooError, suggest
 
 CONTROL_PERIOD = 0.025
 
-# Integrator and substeps. "fast" is for training: it costs a ninth of "exact", on which we score.
+# Integrator and substeps. "fast" is for training: it costs an eighth of "exact", on which we score.
 PHYSICS = {
     "exact": (mujoco.mjtIntegrator.mjINT_RK4, 5),
     "fast": (mujoco.mjtIntegrator.mjINT_EULER, 2),
@@ -35,6 +35,7 @@ def build_model(maze: Maze, physics: str) -> mujoco.MjModel:
         density=0.41,
     )
     spec.geom("floor").size = (60, 60, 1)
+    spec.texture("texplane").rgb1 = (0.65, 0.65, 0.65)  # A calmer floor than black and white.
 
     def add_box(centre: tuple[float, float, float], half_x: float, half_y: float) -> None:
         spec.worldbody.add_geom(

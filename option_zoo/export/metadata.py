@@ -92,7 +92,7 @@ class Metadata(Schema):
         if "contract_version" not in properties:
             raise OptionZooError(f"{source} is an ONNX file, but not an option-zoo controller.")
         try:
-            data = {
+            data: dict[str, Any] = {
                 key: value if key in _PLAIN_TEXT else json.loads(value)
                 for key, value in properties.items()
                 if key in cls.model_fields  # Other tools may add entries of their own.

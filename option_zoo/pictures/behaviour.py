@@ -68,15 +68,17 @@ class Behaviour:
 
     def terminations(self) -> Figure:
         batch = self._run()
-        points, ended = self._scene.points(batch), batch.decided & ~batch.first
+        (x, y), ended = self._scene.points(batch).T, batch.decided & ~batch.first
         previous = np.roll(batch.options, 1)
         figure, each = panels([f"Where {name} ends" for name in self._names])
         for option, axes in enumerate(each):
             running = (previous == option) & ~batch.first
-            axes.scatter(*points[running].T, s=6, color="#DDDDDD", label="runs")
+            axes.scatter(x[running], y[running], s=6, color="#DDDDDD", label="runs")
             rate = ended[running].mean() if running.any() else 0
             label = f"ends ({rate:.0%} of its steps)"
-            axes.scatter(*points[running & ended].T, s=5, color=colour(option), label=label)
+            axes.scatter(
+                x[running & ended], y[running & ended], s=5, color=colour(option), label=label
+            )
             axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=2, frameon=False)
             self._scene.draw(axes)
         return figure

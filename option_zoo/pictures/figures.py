@@ -31,7 +31,9 @@ def panels(titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
     across = min(len(titles), 4)
     down = math.ceil(len(titles) / across)
     figure = Figure(figsize=(max(4 * across, 5.5), 4.2 * down + 0.4), layout="constrained")
-    axes = [figure.add_subplot(down, across, i + 1, title=plain(t)) for i, t in enumerate(titles)]
+    axes = [figure.add_subplot(down, across, i + 1) for i in range(len(titles))]
+    for each, title in zip(axes, titles, strict=True):
+        each.set_title(plain(title), pad=10)
     return figure, axes
 
 

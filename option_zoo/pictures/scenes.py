@@ -45,7 +45,7 @@ class MazeScene(Scene):
         half = mazes.BLOCK_HALF_SIZE
         for x, y in map(mazes.cell_centre, set(range(9)) - self._maze.cells):
             axes.add_patch(Rectangle((x - half, y - half), 2 * half, 2 * half, color=_WALL))
-        axes.plot(*self._maze.goal, "k*", markersize=15, clip_on=False, zorder=5)
+        axes.plot(*self._maze.goal, "k*", markersize=12, clip_on=False, zorder=5)
         axes.plot(*mazes.START, "ko", markersize=5, zorder=5)
         axes.set(xlim=mazes.ARENA[0], ylim=mazes.ARENA[1], xlabel="x (m)", ylabel="y (m)", aspect=1)
 

@@ -132,7 +132,7 @@ def _window(fps: float) -> Iterator[Screen]:
         nonlocal due
         if not pyplot.fignum_exists(figure.number):
             raise WindowClosed
-        axes.images[0].set_data(image) if axes.images else axes.imshow(image)
+        axes.images[0].set_data(np.asarray(image)) if axes.images else axes.imshow(image)
         due = max(due + 1 / fps, time.monotonic() + 1e-3)
         pyplot.pause(max(due - time.monotonic(), 1e-3))
 

@@ -74,7 +74,7 @@ class Results(Schema):
 
     def to_csv(self) -> bytes:
         table = io.StringIO()
-        writer = csv.DictWriter(table, list(Run.model_fields))
+        writer = csv.DictWriter(table, list(Run.model_fields), lineterminator="\n")
         writer.writeheader()
         for run in self.runs:
             lists = {"task": json.dumps(run.task), "option_usage": json.dumps(run.option_usage)}
