@@ -30,7 +30,7 @@ times: dict[str, list[float]] = {name: [] for name in steps}
 with torch.inference_mode():
     for _ in range(11):  # In turns, so that both meet the same load on the machine.
         for name, run in steps.items():
-            state = np.zeros((1, 2), np.float32)
+            state = np.zeros(session.get_inputs()[1].shape, np.float32)
             for obs in observations:
                 began = time.perf_counter()
                 state = run(obs, state)

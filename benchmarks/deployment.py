@@ -13,37 +13,37 @@ from typing import Any
 import numpy as np
 
 import option_zoo
-from option_zoo.storage.results import read_results
-from option_zoo.storage.zoo import locate
 
 SEEDS = (100, 101, 102)
 TAXI_TASKS = (0, 4, 8, 13, 17, 21, 26, 30, 34, 39, 43, 47)
 
 
-def ant(folder: Path, from_logs: bool) -> None:
-    options, file, log = option_zoo.load("antmaze-famp-3opt"), folder / "c.onnx", folder / "log.csv"
+def alone(options: option_zoo.Options, env: Any, seed: int, folder: Path) -> dict[str, float]:
+    policy, returns = options.adapt(env, seed=seed, progress=False), {}
+    for noise in ("none", "options"):
+        policy.export_onnx(folder / "c.onnx", noise=noise)
+        result = option_zoo.evaluate_onnx(folder / "c.onnx", env, seed=1000)
+        returns[f"the file alone, noise {noise}"] = result.mean_return
+    return returns
 
-    def score(seed: int, task: int) -> float:
-        env = option_zoo.make_env("option_zoo/AntMaze-v0", task=task)
-        if not from_logs:
-            options.adapt(env, seed=seed, progress=False).export_onnx(file)
-            return option_zoo.evaluate_onnx(file, env, seed=1000).mean_return
-        policy = options.adapt(env, episodes=0)
-        for update in range(15):
-            policy.export_onnx(file, noise="all")
-            option_zoo.evaluate_onnx(file, env, episodes=4, seed=1000 * seed + 4 * update, log=log)
-            policy = policy.update(log)
-        return policy.evaluate(env, seed=1000).mean_return
 
-    returns = np.array([[score(seed, task) for task in range(9, 13)] for seed in SEEDS])
-    results = read_results(locate("antmaze-famp-3opt"), options.config)
-    assert results is not None
-    (sampled,) = (s.mean for s in results.scores if (s.group, s.episodes) == ("tasks 9-12", 60))
-    print(returns.round())
-    print(
-        f"{returns.mean():.0f} ± {returns.mean(1).std(ddof=1):.0f}, against {sampled:.0f}: ", end=""
-    )
-    print(f"{returns.mean() / sampled:.1%}")
+def from_logs(options: option_zoo.Options, env: Any, seed: int, folder: Path) -> dict[str, float]:
+    policy, file, log = options.adapt(env, episodes=0), folder / "c.onnx", folder / "log.csv"
+    for update in range(15):
+        policy.export_onnx(file, noise="all")
+        option_zoo.evaluate_onnx(file, env, episodes=4, seed=1000 * seed + 4 * update, log=log)
+        policy = policy.update(log)
+    return {"15 updates from logs": policy.evaluate(env, seed=1000).mean_return}
+
+
+def ant(folder: Path, score: Any) -> None:
+    options = option_zoo.load("antmaze-famp-3opt")
+    envs = [option_zoo.make_env("option_zoo/AntMaze-v0", task=task) for task in range(9, 13)]
+    runs = [[score(options, env, seed, folder) for env in envs] for seed in SEEDS]
+    for name in runs[0][0]:
+        returns = np.array([[run[name] for run in row] for row in runs])
+        print(f"{name}: {returns.mean():.0f} ± {returns.mean(1).std(ddof=1):.0f}")
+        print(f"  by task: {returns.mean(0).round()}")
 
 
 def taxi(folder: Path) -> None:
@@ -66,4 +66,6 @@ if __name__ == "__main__":
     if sys.argv[1:] not in (["ant"], ["ant-logs"], ["taxi"]):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as name:
-        taxi(Path(name)) if sys.argv[1] == "taxi" else ant(Path(name), sys.argv[1] == "ant-logs")
+        taxi(Path(name)) if sys.argv[1] == "taxi" else ant(
+            Path(name), {"ant": alone, "ant-logs": from_logs}[sys.argv[1]]
+        )

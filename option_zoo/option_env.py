@@ -39,7 +39,7 @@ class OptionEnv(gym.Wrapper[Any, Any, Any, Any]):
         raw, info = self.env.reset(seed=seed, options=options)
         if seed is not None and not self._deterministic:
             self._actor = Actor(self._model, evaluation_generator(seed))
-        self._progress, self._time = np.zeros(1, np.float32), 0
+        self._memory, self._time = self._actor.memory(1), 0
         self._see(raw, 0.0)
         return raw, info
 
@@ -63,6 +63,6 @@ class OptionEnv(gym.Wrapper[Any, Any, Any, Any]):
             rewards.append(float(reward))
             self._time += 1
             obs = self._see(raw, rewards[-1])
-            if terminated or truncated or actor.ends(obs, option, self._progress)[0]:
+            if terminated or truncated or actor.ends(obs, option, self._memory)[0]:
                 info = {**info, "option_length": len(rewards), "option_rewards": tuple(rewards)}
                 return raw, sum(rewards), terminated, truncated, info

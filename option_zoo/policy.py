@@ -19,7 +19,7 @@ from option_zoo.model.actor import Actor
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.model.networks import Weights
 from option_zoo.model.spaces import BoxAction
-from option_zoo.model.step import STATE_SIZE, Noise, step
+from option_zoo.model.step import Noise, step
 from option_zoo.robot import AnyEnv
 from option_zoo.storage.config import Config, HistoryRow
 from option_zoo.storage.weights import check_tensors, digest, read_model, write_model
@@ -136,7 +136,7 @@ class Policy:
         return action[()], result.state.numpy()
 
     def _memory(self, state: Array | None, episode_start: Any, count: int) -> Tensor:
-        memory = np.zeros((count, STATE_SIZE), np.float32)
+        memory = np.zeros((count, self.config.architecture.state_size), np.float32)
         if np.size(episode_start) not in (1, count):
             raise OptionZooError(f"episode_start must hold {count} flags, one an observation.")
         if state is not None:

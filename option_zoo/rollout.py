@@ -26,9 +26,11 @@ class Agent(Protocol):
     action: BoxAction | DiscreteAction
     option_count: int
 
-    def start(self, obs: Array, task: Array) -> Array: ...
+    def memory(self, rows: int) -> Array: ...
 
-    def carry_on(self, obs: Array, task: Array, option: Array, progress: Array) -> Array: ...
+    def start(self, obs: Array, task: Array, memory: Array) -> Array: ...
+
+    def carry_on(self, obs: Array, task: Array, option: Array, memory: Array) -> Array: ...
 
     def act(self, obs: Array, option: Array) -> Array: ...
 
@@ -107,7 +109,7 @@ class Collector:
         as_action = env.action_space.dtype.type if env.action_space.dtype else np.asarray
         obs = spec.flatten(env.reset(seed=seed)[0])[None].copy()
         check_finite(spec, obs, 0.0, 0)
-        option, progress = actor.start(obs, task), np.zeros(1, np.float32)
+        option = actor.start(obs, task, memory := actor.memory(1))
         decided, rows = True, []
         while True:
             action = actor.act(obs, option)
@@ -121,7 +123,7 @@ class Collector:
             done = done or (self.stop is not None and self.stop(obs)[0])
             if done or self.exhausted:
                 break
-            decided = actor.carry_on(obs, task, option, progress)[0]
+            decided = actor.carry_on(obs, task, option, memory)[0]
         observations, actions, options, decisions, rewards, infos = zip(*rows, strict=True)
         return Episodes(
             observations=np.concatenate(observations),
@@ -146,7 +148,7 @@ class Collector:
         live = np.arange(count)
         obs = spec.flatten(env.reset(seed=every_seed)[0])[live]
         check_finite(spec, obs, 0.0, 0)
-        option, progress = actor.start(obs, task), np.zeros(count, np.float32)
+        option = actor.start(obs, task, memory := actor.memory(count))
         decided = np.ones(count, bool)
         sent = _idle_actions(env, actor)
         final, (ended_by_task, out_of_budget) = np.empty_like(obs), np.zeros((2, count), bool)
@@ -176,10 +178,10 @@ class Collector:
                 done[:] = True
             if np.count_nonzero(done):
                 final[live[done]], ended_by_task[live[done]] = obs[done], terminated[live[done]]
-                live, obs, task, option, progress = (
-                    each[~done] for each in (live, obs, task, option, progress)
+                live, obs, task, option, memory = (
+                    each[~done] for each in (live, obs, task, option, memory)
                 )
-            decided = actor.carry_on(obs, task, option, progress)
+            decided = actor.carry_on(obs, task, option, memory)
         owner, *columns = map(np.concatenate, zip(*rows, strict=True))
         order = owner.argsort(kind="stable")
         times = np.repeat(np.arange(len(rows)), [len(row[0]) for row in rows])

@@ -177,8 +177,9 @@ def test_overflow_and_a_ruined_state_are_faults_too(export):
 
 
 @pytest.mark.parametrize("draw", [None, 0.0, 0.5, 1.0])
-def test_the_mask_forbids_and_forces(draw, export):
-    policy = arm()
+@pytest.mark.parametrize("blend", [False, True])
+def test_the_mask_forbids_and_forces(draw, blend, export):
+    policy = arm(blend=blend)
     policy.model.termination.bias_0.fill_(-30)
     file = export(policy, option_mask=True, noise=draw is not None and "options")
     noise = {} if draw is None else {"noise": [0.5, draw]}

@@ -35,8 +35,9 @@ def test_twin_equals_the_definition(kind, sampled, rows):
     env, options = KINDS[kind]()
     model, layout, rng = options.model, options.config.architecture, torch.Generator()
     env.observation_space.seed(0)
-    draws, state, task = Draws(None), torch.zeros(rows, 2), np.zeros(rows, int)
-    actor, progress, seen = Actor(model, draws if sampled else None), np.zeros(rows, "f"), set()
+    draws, state, task = Draws(None), torch.zeros(rows, layout.state_size), np.zeros(rows, int)
+    actor, seen = Actor(model, draws if sampled else None), set()
+    memory = actor.memory(rows)
     for t in range(80):
         obs = np.stack([layout.observation.flatten(env.observation_space.sample()) for _ in task])
         choice = torch.rand(1, generator=rng).expand(rows)
@@ -49,9 +50,9 @@ def test_twin_equals_the_definition(kind, sampled, rows):
         expected = step(model, torch.from_numpy(obs), state, draws.noise if sampled else None)
         state = expected.state
         if t == 0:
-            option = actor.start(obs, task)
+            option = actor.start(obs, task, memory)
         else:
-            assert actor.carry_on(obs, task, option, progress).tolist() == expected.decided.tolist()
+            assert actor.carry_on(obs, task, option, memory).tolist() == expected.decided.tolist()
         assert option.tolist() == expected.option.tolist()
         action = actor.for_env(actor.act(obs, option)).reshape(expected.action.shape)
         np.testing.assert_allclose(action, expected.action, atol=1e-4)
@@ -74,6 +75,19 @@ def test_deterministic_options_last_as_long_as_sampled_ones():
     starts = decisions(options, 910)
     assert starts[:3] == [0, 5, 14]
     assert np.diff(starts[1:]).mean() == pytest.approx(1 / 0.11, abs=0.02)
+
+
+def test_blending_keeps_to_the_policys_proportions():
+    options = make_options(
+        Corridor(), 3, scale=0, blend=True, termination={"kind": "fixed", "steps": 1}
+    )
+    options.model.high_level.bias_0[0] = torch.tensor([0.2, 0.5, 0.3]).log()
+    policy, state, chosen = options.adapt(Corridor(), episodes=0), None, []
+    for _ in range(100):
+        state = policy.predict([0, 0], state, deterministic=True)[1]
+        chosen.append(int(state[0, 0]) - 1)
+    assert chosen[:5] == [1, 2, 0, 1, 1]
+    assert np.bincount(chosen).tolist() == [20, 50, 30]
 
 
 def test_options_of_fixed_length():

@@ -153,6 +153,7 @@ def _continuous():
     options = make_options(
         env,
         count=3,
+        blend=True,
         fields={
             "place": {"key": "body", "stop": 2},
             "joints": {"key": "body", "start": 2, "stop": 4},

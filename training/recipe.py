@@ -51,6 +51,7 @@ class Model(Schema):
     sub_policy: NetworkConfig
     termination: TerminationConfig
     high_level: NetworkConfig
+    blend: bool = False
     initial_std: PositiveFloat = 1.0
     initial_termination: float = Field(0.5, gt=0, lt=1)
 
@@ -67,6 +68,7 @@ class Model(Schema):
         whole = {e.key or "observation": spaces.Field(key=e.key, stop=e.size) for e in entries}
         layout = {
             "observation": {"entries": entries, "fields": self.fields or whole},
+            "blend": self.blend,
             "action": spaces.action_of(action),
             "option_names": self.option_names or [f"option_{i}" for i in range(self.options)],
             **{name: getattr(self, name) for name in ("sub_policy", "termination", "high_level")},

@@ -48,7 +48,7 @@ class Stream:
         seeds: Any = draw_seeds(rng, env.num_envs)
         self._obs = spec.flatten(env.reset(seed=seeds)[0]).copy()
         self._option = np.full(env.num_envs, -1)
-        self._progress = np.zeros(env.num_envs, np.float32)
+        self._progress = np.zeros((env.num_envs, 1), np.float32)  # Sampling needs no other memory.
         self._time = np.zeros(env.num_envs, np.int64)
         # First episodes end at random times, or all would be at the same stage in every batch.
         self._cut = rng.integers(1, self._limit + 1, env.num_envs)
@@ -67,7 +67,8 @@ class Stream:
         option = previous.clip(0)
         decided = actor.carry_on(obs, self._task, option, self._progress) | fresh
         if fresh.any():
-            option[fresh], self._progress[fresh] = actor.start(obs[fresh], self._task[fresh]), 0
+            self._progress[fresh] = 0
+            option[fresh] = actor.start(obs[fresh], self._task[fresh], self._progress[fresh])
         action = actor.act(obs, option)
         raw, reward, terminated, truncated, _ = self._env.step(actor.for_env(action))
         self._obs = next_obs = self._spec.flatten(raw).copy()

@@ -9,7 +9,7 @@ from option_zoo.model.features import Feature
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.model.networks import Network
 from option_zoo.model.spaces import BoxAction
-from option_zoo.model.step import STATE_SIZE
+from option_zoo.model.step import TIE_BREAK
 
 
 def build(model: OptionsModel, metadata: Metadata) -> bytes:
@@ -36,11 +36,11 @@ class _Builder:
     def controller(self) -> bytes:
         graph, metadata = self._graph, self._metadata
         previous = self._state.columns([0]) - 1
-        decided, option, progress = self._choose(previous)
+        decided, option, remembered = self._choose(previous)
         action, neutral = self._act(option), metadata.per_actuator("neutral")
-        memory, on_fault = [option + 1, progress], metadata.per_actuator("on_fault")
-        if metadata.state_size > STATE_SIZE:
-            last = self._state.columns(range(STATE_SIZE, metadata.state_size)) + neutral
+        memory, on_fault = [option + 1, *remembered], metadata.per_actuator("on_fault")
+        if metadata.state_size > (own := self._model.architecture.state_size):
+            last = self._state.columns(range(own, metadata.state_size)) + neutral
             change = metadata.per_actuator("max_change", np.inf)
             action = action.clip(last - change, last + change)
             memory.append(action - neutral)
@@ -59,8 +59,8 @@ class _Builder:
         }
         return graph.finish(outputs, metadata.to_properties())
 
-    def _choose(self, previous: Value) -> tuple[Value, Value, Value]:
-        """Whether an option is chosen now, the active option, and its progress."""
+    def _choose(self, previous: Value) -> tuple[Value, Value, list[Value]]:
+        """Whether an option is chosen now, the active option, and the rest of the state."""
         ending, fresh = self._model.termination, previous.op("Less", 0)
         progress, running = self._state.columns([1]), self._index(previous)
         if isinstance(ending, FixedLength):
@@ -79,9 +79,17 @@ class _Builder:
         if self._mask is not None:
             logits = self._mask.op("Greater", 0.5).where(logits, -np.inf)
             fresh |= self._mask.op("Gather", running, axis=1).op("LessOrEqual", 0.5)
-        chosen = self._pick(logits, None if self._noise is None else self._noise.columns([1]))
-        decided = ends | fresh
-        return decided, decided.where(chosen, previous), fresh.where(0, progress)
+        decided, count, owed = ends | fresh, self._model.count, []
+        if self._model.architecture.blend:
+            owed = [self._state.columns(range(2, 2 + count))]
+        if owed and self._noise is None:
+            due = owed[0] + logits.op("Softmax")
+            ranks = logits.op("IsInf").where(-np.inf, due - TIE_BREAK * np.arange(count))
+            chosen = self._pick(ranks, None)
+            owed = [decided.where(due - chosen.op("Equal", np.arange(count)).as_float(), owed[0])]
+        else:
+            chosen = self._pick(logits, None if self._noise is None else self._noise.columns([1]))
+        return decided, decided.where(chosen, previous), [fresh.where(0, progress), *owed]
 
     def _act(self, option: Value) -> Value:
         """The option's action in the controller's order and units, not yet limited."""

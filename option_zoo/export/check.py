@@ -10,7 +10,7 @@ from option_zoo.model.config import FixedLength, Rbf, Table
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.model.networks import Network
 from option_zoo.model.spaces import BoxAction
-from option_zoo.model.step import STATE_SIZE, Noise, step
+from option_zoo.model.step import Noise, step
 
 STEPS = 80
 
@@ -32,11 +32,14 @@ def _first_difference(
     change = metadata.per_actuator("max_change", np.inf)
     for t, obs in enumerate(_plausible_observations(model, rng)[:, None]):
         if t % (STEPS // 2) == 0:
-            state, memory = controller.initial_state(), torch.zeros(1, STATE_SIZE)
+            state, memory = (
+                controller.initial_state(),
+                torch.zeros(1, model.architecture.state_size),
+            )
             action = metadata.per_actuator("neutral")
         elif t % 5 == 0:  # Visit every option, and end it soon, however rare that is otherwise.
             progress = ending.steps - 1 if isinstance(ending, FixedLength) else 0.499
-            state[0, :STATE_SIZE] = memory[0] = torch.tensor([1 + t // 5 % model.count, progress])
+            state[0, :2] = memory[0, :2] = torch.tensor([1 + t // 5 % model.count, progress])
         noise = controller.draw_noise(rng)
         found = controller.step(obs[:, metadata.source_columns], state, noise)
         wanted = step(model, torch.from_numpy(obs), memory, _as_noise(noise, model))

@@ -40,14 +40,17 @@ class _Driver:
         self._env_order = source.argsort()
         self.rows: list[Array] = []  # What the controller saw and did, in the order of a log.
 
-    def start(self, obs: Array, task: Array) -> Array:
+    def memory(self, rows: int) -> Array:
+        return np.zeros((rows, 0))  # The state is kept here, as a control loop keeps it.
+
+    def start(self, obs: Array, task: Array, memory: Array) -> Array:
         self._state = self._controller.initial_state()
         self._in_flight = deque([self._neutral] * self._delay)
         option = np.zeros(1, np.int64)
-        self.carry_on(obs, task, option, option)
+        self.carry_on(obs, task, option, memory)
         return option
 
-    def carry_on(self, obs: Array, task: Array, option: Array, progress: Array) -> Array:
+    def carry_on(self, obs: Array, task: Array, option: Array, memory: Array) -> Array:
         sensed = obs[:, self._columns]
         if self._std.any():
             sensed += self._std * self._rng.standard_normal(sensed.shape)

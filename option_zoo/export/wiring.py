@@ -13,7 +13,6 @@ from option_zoo.errors import OptionZooError, suggest
 from option_zoo.export.metadata import Actuator, Metadata, Simulation, Slot
 from option_zoo.logs import log_columns
 from option_zoo.model.spaces import BoxAction
-from option_zoo.model.step import STATE_SIZE
 from option_zoo.robot import Robot
 from option_zoo.storage.config import Config
 
@@ -63,7 +62,7 @@ def wire(config: Config, policy_id: str, settings: Settings) -> Metadata:
         fields=slots,
         actuators=actuators,
         option_names=layout.option_names,
-        state_size=STATE_SIZE + remembers * len(actuators),
+        state_size=layout.state_size + remembers * len(actuators),
         option_mask=settings.option_mask,
         noise=noise,
         uniform_noise={"none": 0, "options": 2, "all": 2 + (not continuous)}[noise],

@@ -13,6 +13,7 @@ from option_zoo.model.features import Feature
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.model.networks import Network, Weights
 from option_zoo.model.spaces import BoxAction
+from option_zoo.model.step import TIE_BREAK
 
 Steer = Callable[[Array, Array], Array]
 
@@ -99,6 +100,8 @@ class Actor:
     ) -> None:
         self.observation, self.option_count = model.architecture.observation, model.count
         self._rng, self._steer = rng, steer
+        self._blend = model.architecture.blend and rng is None
+        self._memory_size = model.architecture.state_size - 1
         self._sub_policy = _Stack(model.sub_policy)
         self._high_level = _Stack(model.high_level, high_level)
         ending = model.termination
@@ -111,13 +114,25 @@ class Actor:
             self._bounded = space.bounded()
             self._std = self._scale * model.log_std.detach().exp().numpy()
 
-    def start(self, obs: Array, task: Array) -> Array:
-        """The options chosen in these states."""
-        logits = self._high_level(obs, task)
-        return self._pick(logits if self._steer is None else self._steer(obs, logits))
+    def memory(self, rows: int) -> Array:
+        """For new episodes: the state of `step.step`, less the active option."""
+        return np.zeros((rows, self._memory_size), np.float32)
 
-    def ends(self, obs: Array, option: Array, progress: Array) -> Array:
-        """The rows in which the option ends after a step. Changes `progress` in place."""
+    def start(self, obs: Array, task: Array, memory: Array) -> Array:
+        """The options chosen in these states. Changes `memory` in place."""
+        logits = self._high_level(obs, task)
+        logits = logits if self._steer is None else self._steer(obs, logits)
+        if not self._blend:
+            return self._pick(logits)
+        odds, owed = _unnormalised_softmax(logits), memory[:, 1:]
+        owed += odds / odds.sum(1, keepdims=True)
+        chosen = self._pick(owed - TIE_BREAK * np.arange(self.option_count))
+        owed[np.arange(len(owed)), chosen] -= 1
+        return chosen
+
+    def ends(self, obs: Array, option: Array, memory: Array) -> Array:
+        """The rows in which the option ends after a step. Changes `memory` in place."""
+        progress = memory[:, 0]
         if isinstance(self._termination, int):
             progress += 1
             ends = progress >= self._termination
@@ -130,11 +145,13 @@ class Actor:
             ends = self._rng.logistic(size=len(obs)) < self._termination(obs, option)[:, 0]
         return ends
 
-    def carry_on(self, obs: Array, task: Array, option: Array, progress: Array) -> Array:
+    def carry_on(self, obs: Array, task: Array, option: Array, memory: Array) -> Array:
         """`ends`, with the options that ended replaced in `option`."""
-        ends = self.ends(obs, option, progress)
+        ends = self.ends(obs, option, memory)
         if np.count_nonzero(ends):
-            option[ends] = self.start(obs[ends], task[ends])
+            theirs = memory[ends]
+            option[ends] = self.start(obs[ends], task[ends], theirs)
+            memory[ends] = theirs
         return ends
 
     def act(self, obs: Array, option: Array) -> Array:

@@ -119,6 +119,11 @@ class Architecture(Schema):
     sub_policy: NetworkConfig
     termination: TerminationConfig
     high_level: NetworkConfig
+    blend: bool = False  # Deterministic choices keep to μ's proportions: see `step.step`.
+
+    @property
+    def state_size(self) -> int:
+        return 2 + self.blend * len(self.option_names)
 
     @model_validator(mode="after")
     def _inputs_fit(self) -> Self:

@@ -13,8 +13,8 @@ from option_zoo.model.config import FixedLength
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.model.spaces import BoxAction
 
-# A state is (active option + 1, progress toward its end); zeros start an episode.
-STATE_SIZE = 2
+# Breaks ties between blended options toward the lowest index, whatever the rounding.
+TIE_BREAK = 1e-4
 
 
 class Noise(NamedTuple):
@@ -44,6 +44,10 @@ def step(model: OptionsModel, obs: Tensor, state: Tensor, noise: Noise | None = 
 
     A threshold on β would never end an option whose β stays at 0.1. So the deterministic rule
     adds β up, ends the option at 0.5 and takes 1 off: options last as long as sampled ones do.
+    Likewise, a high-level policy that blends adds μ up, picks the option that is owed most and
+    takes 1 off: options are chosen as often as sampled ones are.
+
+    A state is the active option + 1, its progress, and what each is owed. Zeros start an episode.
     """
     previous, progress = state[:, 0].long() - 1, state[:, 1]
     running = previous >= 0
@@ -60,7 +64,14 @@ def step(model: OptionsModel, obs: Tensor, state: Tensor, noise: Noise | None = 
         else:
             ends = noise.end < beta
     decided = ends | ~running
-    chosen = pick(model.high_level(obs)[:, 0], noise and noise.choice)
+    logits, owed = model.high_level(obs)[:, 0], state[:, 2:]
+    if model.architecture.blend and noise is None:
+        due = owed + logits.softmax(1)
+        chosen = pick(due - TIE_BREAK * torch.arange(model.count), None)
+        paid = due - torch.nn.functional.one_hot(chosen, model.count)
+        owed = torch.where(decided[:, None], paid, owed)
+    else:
+        chosen = pick(logits, noise and noise.choice)
     option = torch.where(decided, chosen, previous)
 
     space, distribution = model.architecture.action, model.action_distribution(obs, option)
@@ -71,4 +82,6 @@ def step(model: OptionsModel, obs: Tensor, state: Tensor, noise: Noise | None = 
     else:
         assert isinstance(distribution, Categorical)
         action = space.first + pick(distribution.logits, draws)
-    return Step(action, torch.stack([option.to(progress) + 1, progress], 1), option, decided)
+    return Step(
+        action, torch.column_stack([option.to(progress) + 1, progress, owed]), option, decided
+    )
