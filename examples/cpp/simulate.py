@@ -21,7 +21,7 @@ from control_loop import Controller
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
-    parser.add_argument("--task", type=int, default=9)
+    parser.add_argument("--task", type=int, default=12)
     parser.add_argument("--period", help="in seconds; by default the controller's own, 0.025")
     args = parser.parse_args()
 
