@@ -4,7 +4,7 @@ import option_zoo
 from option_zoo.pictures.behaviour import Behaviour
 from option_zoo.pictures.figures import save
 
-env = option_zoo.make_env("option_zoo/AntMaze-v0", task=9)
+env = option_zoo.make_env("option_zoo/AntMaze-v0", task=12)
 options = option_zoo.load("antmaze-famp-3opt")
 
 before = options.adapt(env, episodes=0).evaluate(env, episodes=5)
