@@ -23,7 +23,7 @@ ZOO = [f"{name}@v{version}" for name, versions in bundled().items() for version 
 
 def held_out_env(source, **kwargs):
     recipe = read_recipe(locate(source) / "recipe.toml")
-    return recipe.family(ROOT, False).make(recipe.tasks.test[0], **kwargs)
+    return recipe.family(ROOT, False).make(recipe.tasks.test[-1], **kwargs)
 
 
 def test_names_and_versions():
@@ -66,7 +66,7 @@ def test_generated_cards_are_fresh():
 @pytest.mark.parametrize("source", ZOO)
 def test_the_exported_file_follows_predict(source, tmp_path):
     env = held_out_env(source, max_episode_steps=300)
-    policy = load(source).adapt(env, episodes=10)
+    policy = load(source).adapt(env, episodes=load(source).config.adaptation.episodes // 6)
     policy.export_onnx(tmp_path / "c.onnx")
     file, done, options = File(tmp_path / "c.onnx"), True, set()
     assert file.path.stat().st_size < 200_000
