@@ -9,7 +9,7 @@ import option_zoo
 class RewardWeighted:
     episodes_per_update = 2
 
-    def __init__(self, horizon: int = 40, temperature: float = 1.0) -> None:
+    def __init__(self, horizon: int = 20, temperature: float = 0.5) -> None:
         self.horizon, self.temperature = horizon, temperature
 
     def update(self, policy: option_zoo.Policy, episodes: option_zoo.Episodes) -> dict:
