@@ -67,6 +67,16 @@ class Episodes:
         """Each episode's return, [E]."""
         return np.add.reduceat(self.rewards * discount**self.time, np.flatnonzero(self.first))
 
+    def successes(self) -> Array | None:
+        """`is_success` at each episode's last step, else `success` at any step, else None."""
+        last = [self.infos[i] for i in np.flatnonzero(self.last).tolist()] if self.infos else []
+        if any("is_success" in info for info in last):
+            return np.array([bool(info.get("is_success")) for info in last])
+        flags = [info.get("success") for info in self.infos]
+        if all(flag is None for flag in flags):
+            return None
+        return np.logical_or.reduceat(list(map(bool, flags)), np.flatnonzero(self.first))
+
 
 def join(batches: Sequence[Episodes]) -> Episodes:
     if len(batches) == 1:

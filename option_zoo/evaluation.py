@@ -49,22 +49,13 @@ def evaluate(
         batch = Collector(env, max_episode_steps).collect(actor, list(range(seed, seed + count)))
     returns = batch.returns(discount)
     usage = np.bincount(batch.options, minlength=actor.option_count)
+    successes = batch.successes()
     ended = batch.decided[~batch.first]
     return Evaluation(
         returns=returns,
         mean_return=float(returns.mean()),
         option_usage=usage / usage.sum(),
         termination_rate=float(ended.mean()) if len(ended) else 0.0,
-        success_rate=_success_rate(batch),
+        success_rate=None if successes is None else float(successes.mean()),
         episodes=batch,
     )
-
-
-def _success_rate(batch: Episodes) -> float | None:
-    last = [batch.infos[i] for i in np.flatnonzero(batch.last).tolist()]
-    if any("is_success" in info for info in last):
-        return float(np.mean([bool(info.get("is_success")) for info in last]))
-    flags = [info.get("success") for info in batch.infos]
-    if all(flag is None for flag in flags):
-        return None
-    return float(np.logical_or.reduceat(list(map(bool, flags)), np.flatnonzero(batch.first)).mean())

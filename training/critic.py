@@ -1,38 +1,12 @@
-"""The warm start's critic, and running statistics. Neither reaches a checkpoint."""
+"""The warm start's critic, which never reaches a checkpoint."""
 
 import torch
 from torch import Tensor, nn
 
 from option_zoo.model.config import Mlp, Select
 from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.model.initial import initialise_network
 from option_zoo.model.networks import Network
-
-from .initial import initialise_network
-
-
-class Moments(nn.Module):
-    """The mean and standard deviation of the last `memory` batches, roughly."""
-
-    count: Tensor
-    mean: Tensor
-    square: Tensor
-
-    def __init__(self, size: int, memory: int) -> None:
-        super().__init__()
-        self._memory = memory
-        self.register_buffer("count", torch.zeros(()))
-        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
-        self.register_buffer("square", torch.ones(size, dtype=torch.float64))
-
-    def add(self, x: Tensor) -> None:
-        self.count += 1
-        share = 1 / min(float(self.count), self._memory)
-        self.mean.lerp_(x.double().mean(0), share)
-        self.square.lerp_(x.double().square().mean(0), share)
-
-    def get(self, floor: float) -> tuple[Tensor, Tensor]:
-        std = (self.square - self.mean.square()).clamp_min(floor**2).sqrt()
-        return self.mean.float(), std.float()
 
 
 class Critic(nn.Module):

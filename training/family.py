@@ -12,8 +12,12 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from option_zoo.envs import make_env
 from option_zoo.errors import OptionZooError
+from option_zoo.robot import time_limit
 
 Task = Mapping[str, Any]
+
+# Our vector environments, and the keywords in which their members may differ.
+_BATCHED = {"option_zoo/AntMaze-v0": {"task", "cells", "goal"}, "option_zoo/Taxi-v0": {"task"}}
 
 
 class Family:
@@ -23,6 +27,11 @@ class Family:
         self._name, self._shared, self._beside = env, dict(shared), beside
 
     def make(self, task: Task, **extra: Any) -> gym.Env[Any, Any]:
+        """Among Gymnasium ids, a task with an `id` of its own is apart from the shared settings."""
+        if "id" in task and ":" not in self._name:
+            if not isinstance(task["id"], str) or ":" in task["id"]:
+                raise OptionZooError(f"A task's id must be a plain Gymnasium id: {dict(task)}.")
+            return make_env(**task)
         factory = _factory(self._name, self._beside)
         try:
             env = factory(**{**self._shared, **extra, **task})
@@ -36,9 +45,16 @@ class Family:
         """One environment for each task, which resets only when it is told to."""
         mode = AutoresetMode.DISABLED
         keys = {key for task in tasks for key in task}
-        if self._name.startswith("option_zoo/") and keys <= {"task", "cells", "goal"}:
+        if keys <= _BATCHED.get(self._name, set()) and self._name in _BATCHED:
             kwargs = {**self._shared, **extra, "tasks": tasks, "autoreset_mode": mode}
             return gym.make_vec(self._name, len(tasks), **kwargs)
+        if ":" not in self._name and all(task == tasks[0] for task in tasks):
+            from option_zoo.envs.fetch import FetchVectorEnv, is_plain_fetch
+
+            env = self.make(tasks[0], **extra)
+            if is_plain_fetch(env) and (limit := time_limit(env)):
+                return FetchVectorEnv(env, len(tasks), limit, mode)
+            env.close()
         return SyncVectorEnv(
             [partial(self.make, task, **extra) for task in tasks], autoreset_mode=mode
         )

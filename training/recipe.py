@@ -19,6 +19,7 @@ from option_zoo.storage.folder import CONFIG, read_toml
 
 from .family import Family
 from .famp import FampPhase
+from .moc import MocPhase
 from .sharpen import SharpenPhase
 from .warm_start import WarmStartPhase
 
@@ -95,7 +96,10 @@ class Recipe(Schema):
     model: Model
     adaptation: Adaptation = Adaptation()
     phases: tuple[
-        Annotated[WarmStartPhase | FampPhase | SharpenPhase, Field(discriminator="kind")], ...
+        Annotated[
+            WarmStartPhase | FampPhase | SharpenPhase | MocPhase, Field(discriminator="kind")
+        ],
+        ...,
     ] = Field(min_length=1)
     benchmark: Benchmark = Benchmark()
     card: CardText = CardText()

@@ -14,6 +14,7 @@ from option_zoo.determinism import one_thread
 from option_zoo.errors import OptionZooError, suggest
 from option_zoo.methods import make_rule
 from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.model.initial import initialise
 from option_zoo.options import Options, load
 from option_zoo.progress import progress_bar
 from option_zoo.robot import Robot, describe_robot, spaces_of
@@ -24,7 +25,7 @@ from option_zoo.storage.weights import check_tensors, digest, write_model
 
 from .family import Family, Task
 from .famp import Famp
-from .initial import initialise
+from .moc import Moc
 from .provenance import current_commit, provenance
 from .recipe import Recipe, find_recipe, read_recipe
 from .run_folder import Position, RunFolder
@@ -32,7 +33,7 @@ from .sharpen import Sharpen
 from .trainer import Trainer, Workshop, prefixed, section
 from .warm_start import WarmStart
 
-TRAINERS: dict[str, Any] = {"warm_start": WarmStart, "famp": Famp, "sharpen": Sharpen}
+TRAINERS: dict[str, Any] = {"warm_start": WarmStart, "famp": Famp, "sharpen": Sharpen, "moc": Moc}
 SECONDS_BETWEEN_SNAPSHOTS = 20.0
 
 
@@ -94,6 +95,8 @@ class _Run:
         for phase in recipe.phases:
             rule.replace(**getattr(phase, "inner_settings", {}))
         self._shop = Workshop(model, rule, family, tasks.train, tasks.max_episode_steps)
+        for phase in recipe.phases:
+            phase.check(self._shop)
 
     def start_from(self, options: Options) -> None:
         tensors, model = options.model.state_dict(), self._shop.model

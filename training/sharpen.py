@@ -8,7 +8,8 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from .initial import shift_termination
+from option_zoo.model.initial import shift_termination
+
 from .trainer import Phase, Workshop
 
 

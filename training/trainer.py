@@ -1,11 +1,12 @@
 """What the runner asks of a phase of training, and what trainers share."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from option_zoo.errors import OptionZooError
@@ -26,6 +27,23 @@ class Phase(Schema):
     def select(self, tasks: tuple[Task, ...]) -> tuple[Task, ...]:
         return tuple(tasks[i] for i in self.tasks) or tasks
 
+    def check(self, shop: "Workshop") -> None:
+        """Refuse what the trainer could not work with, before any phase has run."""
+
+
+class StdCeiling(Schema):
+    """A limit on the Gaussians' std that falls geometrically over the first `updates`."""
+
+    start: PositiveFloat
+    end: PositiveFloat
+    updates: PositiveInt
+
+    @torch.no_grad()
+    def apply(self, model: OptionsModel, updates_done: float) -> None:
+        if model.architecture.action.kind == "box":
+            share = min(updates_done / self.updates, 1)
+            model.log_std.clamp_(max=math.log(self.start ** (1 - share) * self.end**share))
+
 
 @dataclass
 class Workshop:
@@ -36,6 +54,13 @@ class Workshop:
     family: Family
     tasks: tuple[Task, ...]
     max_episode_steps: int | None
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.model.parameters()).device
+
+    def adam(self, parameters: Any) -> torch.optim.Adam:
+        return torch.optim.Adam(parameters, fused=self.device.type in ("cpu", "cuda"))
 
 
 class Trainer(Protocol):

@@ -16,8 +16,9 @@ from option_zoo.determinism import generator
 from option_zoo.maths.returns import generalised_advantages
 from option_zoo.model.actor import Actor
 from option_zoo.model.networks import Network
+from option_zoo.model.normalisers import Moments, Normalisers
 
-from .critic import Critic, Moments
+from .critic import Critic
 from .segments import Segments, Stream
 from .trainer import (
     Phase,
@@ -70,14 +71,12 @@ class WarmStart:
         )
         fields = phase.critic_fields or model.architecture.read_fields
         self._critic = Critic(model, fields, phase.critic_width, tasks, seed)
-        self._normalised = [
-            each
-            for each in (*(model.modules() if phase.fit_normalisers else ()), self._critic.shared)
-            if isinstance(each, Network) and each.layout.normalize
-        ]
-        self._moments = nn.ModuleList(Moments(len(each.mean), 10**6) for each in self._normalised)
+        fitted = model.modules() if phase.fit_normalisers else ()
+        self._normalisers = Normalisers([*fitted, self._critic.shared], 0.1)
         self._returns = Moments(1, 100)
-        self._own = nn.ModuleList([self._high_level, self._critic, self._moments, self._returns])
+        self._own = nn.ModuleList(
+            [self._high_level, self._critic, self._normalisers, self._returns]
+        )
         self._groups: list[list[Tensor]] = [
             list(model.option_parameters().values()),
             list(self._high_level.parameters()),
@@ -99,7 +98,7 @@ class WarmStart:
                 self._optimiser.param_groups[0]["lr"] = 0.0
             data = stream.take(Actor(model, rng, dict(self._high_level)), phase.steps_per_batch)
             self._learn(data, left, rng)
-            self._normalise(data.obs)
+            self._normalisers.fit(data.obs)
         figures = {
             "steps": phase.batches_per_update * len(data.obs),
             "return": float(np.mean(stream.returns)) if stream.returns else math.nan,
@@ -185,12 +184,6 @@ class WarmStart:
                 for group in self._groups:
                     clip_gradients(group, 1.0)
                 self._optimiser.step()
-
-    def _normalise(self, obs: Tensor) -> None:
-        for network, moments in zip(self._normalised, self._moments, strict=True):
-            assert isinstance(moments, Moments)
-            moments.add(network.raw_features(obs))
-            network.mean, network.std = moments.get(0.1)
 
     def state_dict(self) -> dict[str, Tensor]:
         return prefixed("own", self._own.state_dict()) | adam_state(self._optimiser)

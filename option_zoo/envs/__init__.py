@@ -18,6 +18,11 @@ gym.register(
     vector_entry_point="option_zoo.envs.taxi:TaxiVectorEnv",
     max_episode_steps=1500,
 )
+gym.register(
+    "option_zoo/ChangedFetch-v0",
+    entry_point="option_zoo.envs.fetch:changed_fetch",
+    max_episode_steps=50,
+)
 
 
 def make_env(id: str, **kwargs: Any) -> gym.Env[Any, Any]:

@@ -145,6 +145,11 @@ class Architecture(Schema):
         return tuple(dict.fromkeys(self.sub_policy.fields + learned))
 
     @property
+    def inputs(self) -> tuple[Transform, ...]:
+        """All that the sub-policies and the high-level policy see."""
+        return tuple(dict.fromkeys(self.sub_policy.inputs + self.high_level.inputs))
+
+    @property
     def read_fields(self) -> tuple[str, ...]:
         """The fields that any network reads."""
         return tuple(dict.fromkeys(self.option_fields + self.high_level.fields))

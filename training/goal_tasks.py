@@ -1,0 +1,75 @@
+"""Whole episodes from a family of goal environments, with their hindsight copies."""
+
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from option_zoo.determinism import draw_seeds, generator
+from option_zoo.episodes import Episodes, join
+from option_zoo.goals import Goals, Relabelled, Strategy
+from option_zoo.model.actor import Actor
+from option_zoo.rollout import Agent, Collector
+
+from .trainer import Phase, Workshop
+
+
+class GoalPhase(Phase):
+    """What both kinds of MOC-HER share. With no `copies` it is plain MOC."""
+
+    episodes_per_update: PositiveInt = 40
+    copies: NonNegativeInt = 4
+    strategy: Strategy = "future"
+    least_std: PositiveFloat = 0.1
+
+    def check(self, shop: Workshop) -> None:
+        """Run one episode of each task, to see that its `compute_reward` gives its rewards."""
+        for task in self.select(shop.tasks):
+            with closing(shop.family.make(task, **self.env_kwargs)) as env:
+                goals, rng = Goals(env, "MOC-HER"), generator(0)
+                collector = Collector(env, shop.max_episode_steps)
+                goals.check(collector.collect(Actor(shop.model, rng), draw_seeds(rng, 1)))
+
+
+class GoalTasks:
+    """Each update divides its episodes evenly among the tasks."""
+
+    MOST_ENVS = 40
+
+    def __init__(self, phase: GoalPhase, shop: Workshop) -> None:
+        self._phase, tasks = phase, phase.select(shop.tasks)
+        self._each = max(1, phase.episodes_per_update // len(tasks))
+        width = max(n for n in range(1, self.MOST_ENVS + 1) if self._each % n == 0)
+        envs = [shop.family.make_vector([task] * width, **phase.env_kwargs) for task in tasks]
+        self._collectors = [Collector(env, shop.max_episode_steps) for env in envs]
+        self._goals = [Goals(env, "MOC-HER") for env in envs]
+        self.goals = self._goals[0]
+
+    def collect(self, agent: Agent, rng: np.random.Generator) -> tuple[Episodes, Relabelled]:
+        phase = self._phase
+        batches = [each.collect(agent, draw_seeds(rng, self._each)) for each in self._collectors]
+        parts, offset = [], 0
+        for goals, batch in zip(self._goals, batches, strict=True):
+            new = goals.relabel(batch, phase.strategy, phase.copies, rng)
+            parts.append((new.sources + offset, new.rewards, new.terminated))
+            offset += len(batch.rewards)
+        columns = (np.concatenate(column, 1) for column in zip(*parts, strict=True))
+        return join(batches), Relabelled(*columns)
+
+    def close(self) -> None:
+        for collector in self._collectors:
+            collector.env.close()
+
+
+def episode_figures(episodes: Episodes, options: int) -> dict[str, Any]:
+    """For the log, from the episodes as they really ran."""
+    usage = np.bincount(episodes.options, minlength=options) / len(episodes.options)
+    successes = episodes.successes()
+    return {
+        "steps": len(episodes.rewards),
+        "return": float(episodes.returns().mean()),
+        **({} if successes is None else {"success_rate": float(successes.mean())}),
+        "termination_rate": float(episodes.decided.mean()),
+        **{f"usage_{i}": float(share) for i, share in enumerate(usage)},
+    }
