@@ -18,6 +18,7 @@ from option_zoo.methods import Method, make_rule
 from option_zoo.methods.likelihood import Batch
 from option_zoo.methods.on_policy import check_sampled
 from option_zoo.methods.rule import Rule
+from option_zoo.methods.settings import Settings
 from option_zoo.model.actor import Actor
 from option_zoo.policy import Policy
 from option_zoo.progress import progress_bar
@@ -44,16 +45,20 @@ class Budget:
         return cls(math.inf, whole_number("steps", steps))
 
 
-def choose_method(policy: Policy, method: str | Method | None) -> Method:
+def begin(
+    policy: Policy, method: str | Method | Settings | None, env: AnyEnv | None, seed: int
+) -> tuple[Policy, Method]:
+    """The policy to start from and the method that updates it."""
     if method is None or isinstance(method, str):
         method = make_rule(policy.config.adaptation, method)
+    if isinstance(method, Settings):
+        method.check(policy.model)
+        return method.begin(policy, env, seed)
     if isinstance(method, type) or not isinstance(method, Method):
         raise OptionZooError(
             f"method must be a name or an object with update(policy, episodes), not {method!r}."
         )
-    if isinstance(method, Rule):
-        method.check(policy.model)
-    return method
+    return policy, method
 
 
 def learn(policy: Policy, method: Method, batch: Episodes, surplus_steps: int = 0) -> Policy:
@@ -79,7 +84,7 @@ def update(
     policy: Policy, source: Episodes | Source | Sequence[Source], method: str | Method | None
 ) -> Policy:
     """One update on episodes that were collected elsewhere."""
-    method = choose_method(policy, method)
+    policy, method = begin(policy, method, None, 0)
     paths: Any = [source] if isinstance(source, str | os.PathLike) else source
     if isinstance(source, Episodes):
         batch, size = source, policy.config.architecture.observation.size
@@ -118,7 +123,7 @@ def adapt(
 ) -> Policy:
     """`policy` is already bound to `env`."""
     seed = secrets.randbits(63) if seed is None else whole_number("seed", seed)
-    method = choose_method(policy, method)
+    policy, method = begin(policy, method, env, seed)
     size = getattr(method, "episodes_per_update", None)
     size = make_rule(policy.config.adaptation).episodes_per_update if size is None else size
     size = whole_number("The method's episodes_per_update", size, 1)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -94,9 +95,7 @@ class Goals:
         after, infos = episodes.next_observations, infos_of(episodes)
         achieved, rows = after[:, self.achieved].astype(np.float64), np.arange(len(after))
         # The goal may move during a step, and float32 may round across the edge of success.
-        for source, stretch in (
-            (s, k) for k in (0, -1e-3, 1e-3) for s in (after, episodes.observations)
-        ):
+        for stretch, source in product((0, -1e-3, 1e-3), (after, episodes.observations)):
             desired = source[rows, self.desired]
             nudged = achieved[rows] + stretch * (achieved[rows] - desired)
             found = self.rewards(nudged, desired, infos[rows])

@@ -20,11 +20,13 @@ from option_zoo.storage.folder import CONFIG, read_toml
 from .family import Family
 from .famp import FampPhase
 from .moc import MocPhase
+from .moc_replay import MocReplayPhase
 from .sharpen import SharpenPhase
 from .warm_start import WarmStartPhase
 
 RECIPES = Path(__file__).parent / "recipes"
 
+AnyPhase = WarmStartPhase | FampPhase | SharpenPhase | MocPhase | MocReplayPhase
 TaskList = tuple[dict[str, Any], ...]
 
 
@@ -95,12 +97,7 @@ class Recipe(Schema):
     tasks: Tasks
     model: Model
     adaptation: Adaptation = Adaptation()
-    phases: tuple[
-        Annotated[
-            WarmStartPhase | FampPhase | SharpenPhase | MocPhase, Field(discriminator="kind")
-        ],
-        ...,
-    ] = Field(min_length=1)
+    phases: tuple[Annotated[AnyPhase, Field(discriminator="kind")], ...] = Field(min_length=1)
     benchmark: Benchmark = Benchmark()
     card: CardText = CardText()
 

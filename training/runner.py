@@ -26,6 +26,7 @@ from option_zoo.storage.weights import check_tensors, digest, write_model
 from .family import Family, Task
 from .famp import Famp
 from .moc import Moc
+from .moc_replay import MocReplay
 from .provenance import current_commit, provenance
 from .recipe import Recipe, find_recipe, read_recipe
 from .run_folder import Position, RunFolder
@@ -33,8 +34,14 @@ from .sharpen import Sharpen
 from .trainer import Trainer, Workshop, prefixed, section
 from .warm_start import WarmStart
 
-TRAINERS: dict[str, Any] = {"warm_start": WarmStart, "famp": Famp, "sharpen": Sharpen, "moc": Moc}
-SECONDS_BETWEEN_SNAPSHOTS = 20.0
+TRAINERS: dict[str, Any] = {
+    "warm_start": WarmStart,
+    "famp": Famp,
+    "sharpen": Sharpen,
+    "moc": Moc,
+    "moc_replay": MocReplay,
+}
+SECONDS_BETWEEN_SNAPSHOTS = 45.0
 
 
 def train(
@@ -137,7 +144,8 @@ class _Run:
                 where = {"phase": index, "kind": phase.kind, "update": update}
                 log.append({**where, "seconds": round(now - began, 3), **finite})
                 bar.advance(1, finite.get("return"))
-                if now - saved >= SECONDS_BETWEEN_SNAPSHOTS or update + 1 == phase.updates:
+                at_risk = (now - saved) + (now - began)  # By the end of the next update.
+                if at_risk >= SECONDS_BETWEEN_SNAPSHOTS or update + 1 == phase.updates:
                     self._position = self._position.replace(update=update + 1, log=log)
                     self._snapshot(trainer.state_dict())
                     saved = now

@@ -115,8 +115,12 @@ def clipped_surrogate(log_ratio: Tensor, advantages: Tensor, clip: float) -> Ten
 def clip_gradients(parameters: list[Tensor], limit: float | None) -> float:
     """Returns the norm before clipping, and stops a run that has diverged."""
     norm = torch.nn.utils.clip_grad_norm_(parameters, limit or torch.inf)
-    if not norm.isfinite():
+    check_finite(norm)
+    return float(norm)
+
+
+def check_finite(values: Tensor) -> None:
+    if not values.isfinite().all():
         raise OptionZooError(
             "Training diverged: a gradient is not finite. Lower learning_rate or step_size."
         )
-    return float(norm)

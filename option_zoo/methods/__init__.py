@@ -8,17 +8,23 @@ from torch import Tensor
 from option_zoo.episodes import Episodes
 from option_zoo.errors import OptionZooError, suggest
 from option_zoo.methods.gradient import Gradient
+from option_zoo.methods.hindsight import Hindsight
 from option_zoo.methods.natural_gradient import NaturalGradient
 from option_zoo.methods.rule import Rule
+from option_zoo.methods.settings import Settings
 from option_zoo.schema import parse
 from option_zoo.storage.config import Adaptation
 
 if TYPE_CHECKING:
     from option_zoo.policy import Policy
 
-__all__ = ["Gradient", "Method", "NaturalGradient"]
+__all__ = ["Gradient", "Hindsight", "Method", "NaturalGradient"]
 
-RULES: dict[str, type[Rule]] = {"gradient": Gradient, "natural_gradient": NaturalGradient}
+METHODS: dict[str, type[Settings]] = {
+    "gradient": Gradient,
+    "natural_gradient": NaturalGradient,
+    "hindsight": Hindsight,
+}
 
 
 @runtime_checkable
@@ -35,18 +41,19 @@ class Method(Protocol):
         ...
 
 
-def make_rule(defaults: Adaptation, name: str | None = None) -> Rule:
+def make_rule(defaults: Adaptation, name: str | None = None) -> Settings:
     """The checkpoint's own rule, or another with those of its settings that carry over."""
-    if name is None and defaults.method not in RULES:
+    if name is None and defaults.method not in METHODS:
         raise OptionZooError(
-            f"This checkpoint adapts by {defaults.method!r}. {suggest(defaults.method, RULES)} "
+            f"This checkpoint adapts by {defaults.method!r}. {suggest(defaults.method, METHODS)} "
             "If it comes from a newer release, upgrade option-zoo."
         )
     name = name or defaults.method
-    if name not in RULES:
-        raise OptionZooError(f"Unknown method {name!r}. {suggest(name, RULES)}")
+    if name not in METHODS:
+        raise OptionZooError(f"Unknown method {name!r}. {suggest(name, METHODS)}")
     settings = defaults.settings
     if name != defaults.method:
         shared = Rule.model_fields.keys() - {"step_size"}
-        settings = {key: value for key, value in settings.items() if key in shared}
-    return parse(RULES[name], settings, "The adaptation settings")
+        alike = all(issubclass(METHODS.get(n, Rule), Rule) for n in (name, defaults.method))
+        settings = {key: value for key, value in settings.items() if alike and key in shared}
+    return parse(METHODS[name], settings, "The adaptation settings")

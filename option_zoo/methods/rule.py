@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -14,28 +14,28 @@ from option_zoo.episodes import Episodes
 from option_zoo.maths.regression import ridge, time_features
 from option_zoo.maths.returns import generalised_advantages, sum_of_future, sum_of_past
 from option_zoo.methods.likelihood import Batch
+from option_zoo.methods.settings import Settings
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.model.networks import Weights
-from option_zoo.schema import Schema
+from option_zoo.robot import AnyEnv
 
 if TYPE_CHECKING:
     from option_zoo.policy import Policy
 
 
-class Rule(Schema):
+class Rule(Settings):
     """A differentiable update of the high-level policy. `adapt` and FAMP both call `step`."""
 
     needs_sampled_actions: ClassVar[bool]
 
-    episodes_per_update: PositiveInt = 4
     step_size: PositiveFloat | dict[str, PositiveFloat] = 1.0
     discount: float = Field(0.99, gt=0, le=1)
     gae_lambda: float = Field(0.98, ge=0, le=1)
     baseline: Literal["features", "rewards", "observation", "none"] = "features"
     baseline_ridge: PositiveFloat = 1e-5
 
-    def check(self, model: OptionsModel) -> None:
-        """Refuse a high-level policy that the rule cannot update."""
+    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> tuple["Policy", "Rule"]:
+        return policy, self
 
     def step(
         self,

@@ -79,7 +79,7 @@ class Network(nn.Module):
     def _perceptron(self, x: Tensor, weights: Weights | None) -> Tensor:
         for i, (weight, bias) in enumerate(self.layers(weights)):
             if i:
-                x = _tanh(x) if self.layout.activation == "tanh" else x.relu()
+                x = _tanh(x) if self.layout.activation == "tanh" else x.relu_()
             x = x.expand(len(weight), *x.shape[-2:])
             x = torch.bmm(x, weight) if bias is None else torch.baddbmm(bias[:, None], x, weight)
         return x

@@ -1,0 +1,24 @@
+"""What every method of ours has: validated settings, from which `adapt` gets a learner."""
+
+from typing import TYPE_CHECKING
+
+from pydantic import PositiveInt
+
+from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.robot import AnyEnv
+from option_zoo.schema import Schema
+
+if TYPE_CHECKING:
+    from option_zoo.methods import Method
+    from option_zoo.policy import Policy
+
+
+class Settings(Schema):
+    episodes_per_update: PositiveInt = 4
+
+    def check(self, model: OptionsModel) -> None:
+        """Refuse a model that the method cannot adapt."""
+
+    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> tuple["Policy", "Method"]:
+        """The policy to start from, and what updates it. Logged episodes come with no `env`."""
+        raise NotImplementedError
