@@ -17,7 +17,11 @@ from option_zoo.robot import time_limit
 Task = Mapping[str, Any]
 
 # Our vector environments, and the keywords in which their members may differ.
-_BATCHED = {"option_zoo/AntMaze-v0": {"task", "cells", "goal"}, "option_zoo/Taxi-v0": {"task"}}
+_BATCHED = {
+    "option_zoo/AntMaze-v0": {"task", "cells", "goal"},
+    "option_zoo/AntRoom-v0": {"layout"},
+    "option_zoo/Taxi-v0": {"task"},
+}
 
 
 class Family:

@@ -9,6 +9,8 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from option_zoo.determinism import draw_seeds, generator
+from option_zoo.errors import OptionZooError
+from option_zoo.methods import make_rule
 from option_zoo.methods.gradient import objective
 from option_zoo.methods.likelihood import Batch
 from option_zoo.methods.rule import Rule
@@ -16,6 +18,7 @@ from option_zoo.model.actor import Actor
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.model.networks import Weights
 from option_zoo.rollout import Collector
+from option_zoo.storage.config import Adaptation
 
 from .clipped_steps import ClippedSteps
 from .trainer import Phase, Workshop, adam_state, clip_gradients, load_adam_state, prefixed, section
@@ -26,6 +29,7 @@ class FampPhase(Phase):
     tasks_per_update: PositiveInt = 16
     tasks_per_pass: PositiveInt | None = None
     inner_steps: PositiveInt = 2
+    inner_method: str | None = None
     inner_settings: dict[str, Any] = Field(default_factory=dict)
     outer_episodes: PositiveInt | None = None
     learning_rate: PositiveFloat = 1e-3
@@ -40,6 +44,18 @@ class FampPhase(Phase):
     clipped_epochs: NonNegativeInt = 0
     clipped_minibatch: PositiveInt = 4096
     clipped_learning_rate: PositiveFloat = 3e-4
+
+    def inner_rule(self, shop: Workshop) -> Rule:
+        rule = make_rule(Adaptation(method=self.inner_method)) if self.inner_method else shop.rule
+        if not isinstance(rule, Rule):
+            raise OptionZooError(
+                "FAMP needs an inner step that it can differentiate. Set inner_method to "
+                "'gradient' or 'natural_gradient'."
+            )
+        return rule.replace(**self.inner_settings)
+
+    def check(self, shop: Workshop) -> None:
+        self.inner_rule(shop).check(shop.model)
 
 
 def meta_objective(
@@ -69,7 +85,7 @@ class Famp:
 
     def __init__(self, phase: FampPhase, shop: Workshop, seed: int) -> None:
         self._phase, self._shop, self._tasks = phase, shop, phase.select(shop.tasks)
-        self._rule = shop.rule.replace(**phase.inner_settings)
+        self._rule = phase.inner_rule(shop)
         rates = self._rule.rates(shop.model.high_level.weights())
         self._log_rates = nn.ParameterDict({k: torch.tensor(v).log() for k, v in rates.items()})
         self._log_rates.requires_grad_(phase.learn_step_size)
@@ -172,7 +188,9 @@ class Famp:
             start.lerp_(mean, self._phase.start_learning_rate)
 
     def _publish_rates(self) -> None:
-        if self._phase.learn_step_size and "step_size" not in self._phase.inner_settings:
+        phase = self._phase
+        own = phase.inner_method is None and "step_size" not in phase.inner_settings
+        if phase.learn_step_size and own:
             rates = {name: float(value.detach().exp()) for name, value in self._log_rates.items()}
             self._shop.rule = self._shop.rule.replace(step_size=rates)
 

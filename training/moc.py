@@ -76,7 +76,7 @@ class _Rows(NamedTuple):
 
 class Moc:
     def __init__(self, phase: MocPhase, shop: Workshop, seed: int) -> None:
-        self._phase, self._model, self._device = phase, shop.model, shop.device
+        self._phase, self._shop, self._model, self._device = phase, shop, shop.model, shop.device
         self._tasks, layout = GoalTasks(phase, shop), shop.model.architecture
         network = Mlp(
             inputs=layout.inputs, hidden=(phase.critic_width,) * 2, normalize=True, clip=5
@@ -93,7 +93,7 @@ class Moc:
         phase, rng = self._phase, generator(*seed)
         episodes, relabelled = self._tasks.collect(Actor(self._model, rng), rng)
         steps = self._with_copies(episodes, relabelled)
-        self._normalisers.fit(steps.obs)
+        self._normalisers.fit(self._shop.with_turns(steps.obs))
         rows = self._targets(steps)
         left = 1 - update / phase.updates if phase.anneal else 1
         self._optimiser.param_groups[0]["lr"] = phase.learning_rate * left

@@ -94,7 +94,7 @@ class MocReplayPhase(GoalPhase):
 
 class MocReplay:
     def __init__(self, phase: MocReplayPhase, shop: Workshop, seed: int) -> None:
-        self._phase, self._model, self._device = phase, shop.model, shop.device
+        self._phase, self._shop, self._model, self._device = phase, shop, shop.model, shop.device
         self._spec, self._tasks = shop.model.architecture.observation, GoalTasks(phase, shop)
         self._replay = Replay(self._tasks.goals, phase.capacity)
         self._critic = ActionValues(shop.model, phase.critic_width, phase.discount, seed)
@@ -119,7 +119,7 @@ class MocReplay:
         drawn = self._replay.sample(2 * phase.rounds * phase.batch_size, phase.hindsight_share, rng)
         drawn = Transitions(*(each.to(self._device) for each in drawn))
         if update < phase.normaliser_updates:
-            self._normalisers.fit(drawn.obs)
+            self._normalisers.fit(self._shop.with_turns(drawn.obs))
         left = min(1, (1 - update / phase.updates) / phase.anneal_share)
         for optimiser in self._optimisers.values():
             optimiser.param_groups[0]["lr"] = phase.learning_rate * (0.05 + 0.95 * left)

@@ -22,6 +22,7 @@ from .famp import FampPhase
 from .moc import MocPhase
 from .moc_replay import MocReplayPhase
 from .sharpen import SharpenPhase
+from .symmetry import Turn
 from .warm_start import WarmStartPhase
 
 RECIPES = Path(__file__).parent / "recipes"
@@ -55,6 +56,7 @@ class Model(Schema):
     termination: TerminationConfig
     high_level: NetworkConfig
     blend: bool = False
+    symmetry: Turn | None = None
     initial_std: PositiveFloat = 1.0
     initial_termination: float = Field(0.5, gt=0, lt=1)
 

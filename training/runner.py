@@ -31,6 +31,7 @@ from .provenance import current_commit, provenance
 from .recipe import Recipe, find_recipe, read_recipe
 from .run_folder import Position, RunFolder
 from .sharpen import Sharpen
+from .symmetry import Symmetry
 from .trainer import Trainer, Workshop, prefixed, section
 from .warm_start import WarmStart
 
@@ -99,9 +100,10 @@ class _Run:
         initialise(model, recipe.model.initial_std, recipe.model.initial_termination, recipe.seed)
         self._first_rule = rule = make_rule(recipe.adaptation)
         rule.check(model)
-        for phase in recipe.phases:
-            rule.replace(**getattr(phase, "inner_settings", {}))
         self._shop = Workshop(model, rule, family, tasks.train, tasks.max_episode_steps)
+        if recipe.model.symmetry is not None:
+            self._shop.symmetry = Symmetry(recipe.model.symmetry, model)
+            self._shop.symmetry.tie()
         for phase in recipe.phases:
             phase.check(self._shop)
 

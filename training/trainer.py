@@ -10,11 +10,12 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from option_zoo.errors import OptionZooError
-from option_zoo.methods.rule import Rule
+from option_zoo.methods.settings import Settings
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.schema import Schema
 
 from .family import Family, Task
+from .symmetry import Symmetry
 
 
 class Phase(Schema):
@@ -50,10 +51,15 @@ class Workshop:
     """What passes from phase to phase. Trainers change `model` in place and may replace `rule`."""
 
     model: OptionsModel
-    rule: Rule
+    rule: Settings
     family: Family
     tasks: tuple[Task, ...]
     max_episode_steps: int | None
+    symmetry: Symmetry | None = None
+
+    def with_turns(self, obs: Tensor) -> Tensor:
+        """What to fit normalisers to."""
+        return obs if self.symmetry is None else self.symmetry.orbit(obs)
 
     @property
     def device(self) -> torch.device:

@@ -22,6 +22,7 @@ from .critic import Critic
 from .segments import Segments, Stream
 from .trainer import (
     Phase,
+    StdCeiling,
     Workshop,
     adam_state,
     clip_gradients,
@@ -54,6 +55,7 @@ class WarmStartPhase(Phase):
     usage_bonus: NonNegativeFloat = 0.05
     choice_entropy: NonNegativeFloat = 0.001
     action_entropy: NonNegativeFloat = 0.0
+    std_ceiling: StdCeiling | None = None
 
 
 class WarmStart:
@@ -98,7 +100,9 @@ class WarmStart:
                 self._optimiser.param_groups[0]["lr"] = 0.0
             data = stream.take(Actor(model, rng, dict(self._high_level)), phase.steps_per_batch)
             self._learn(data, left, rng)
-            self._normalisers.fit(data.obs)
+            self._normalisers.fit(self._shop.with_turns(data.obs))
+            if phase.std_ceiling is not None:
+                phase.std_ceiling.apply(model, (done + 1) / phase.batches_per_update)
         figures = {
             "steps": phase.batches_per_update * len(data.obs),
             "return": float(np.mean(stream.returns)) if stream.returns else math.nan,

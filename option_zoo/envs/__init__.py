@@ -13,6 +13,12 @@ gym.register(
     max_episode_steps=1000,
 )
 gym.register(
+    "option_zoo/AntRoom-v0",
+    entry_point="option_zoo.envs.ant_room:AntRoomEnv",
+    vector_entry_point="option_zoo.envs.ant_room:AntRoomVectorEnv",
+    max_episode_steps=400,
+)
+gym.register(
     "option_zoo/Taxi-v0",
     entry_point="option_zoo.envs.taxi:TaxiEnv",
     vector_entry_point="option_zoo.envs.taxi:TaxiVectorEnv",
