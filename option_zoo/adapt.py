@@ -15,11 +15,13 @@ from option_zoo.episodes import Episodes
 from option_zoo.errors import OptionZooError, warn, whole_number
 from option_zoo.logs import read_logs
 from option_zoo.methods import Method, make_rule
+from option_zoo.methods.graph import Mapper
 from option_zoo.methods.likelihood import Batch
 from option_zoo.methods.on_policy import check_sampled
 from option_zoo.methods.rule import Rule
 from option_zoo.methods.settings import Settings
 from option_zoo.model.actor import Actor
+from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.policy import Policy
 from option_zoo.progress import progress_bar
 from option_zoo.robot import AnyEnv, counting_repeats
@@ -64,7 +66,8 @@ def begin(
 def learn(policy: Policy, method: Method, batch: Episodes, surplus_steps: int = 0) -> Policy:
     """One update and its row of history. A method gets a copy, so it cannot touch the options."""
     weights = method.update(Policy(policy.config, policy.model), batch)
-    if not isinstance(weights, Mapping) or not all(isinstance(w, Tensor) for w in weights.values()):
+    tensors = isinstance(weights, Mapping) and all(isinstance(w, Tensor) for w in weights.values())
+    if not tensors and not (isinstance(method, Mapper) and isinstance(weights, OptionsModel)):
         raise OptionZooError(
             "The method's update must return tensors by name, like policy.high_level_weights(); "
             f"got {weights!r:.60}."
@@ -130,7 +133,7 @@ def adapt(
     if callback is not None and not callable(callback):
         raise OptionZooError(f"callback must be a function of one history row, not {callback!r}.")
     collector = Collector(env, max_episode_steps, budget.steps, getattr(method, "stop", None))
-    watch, episodes = Watch(policy.config.architecture), 0
+    watch, episodes = Watch(policy.config.architecture, maps=isinstance(method, Mapper)), 0
     unit = "episode" if math.isinf(budget.steps) else "step"
     total = int(min(budget.episodes, budget.steps))
     try:
@@ -139,10 +142,11 @@ def adapt(
                 # Keyed by the update's number, so adapting in two calls equals adapting in one.
                 rng = generator(seed, len(policy.config.history))
                 actor = Actor(policy.model, rng, steer=getattr(method, "steer", None))
+                agent = method.explorer(actor, rng) if isinstance(method, Mapper) else actor
                 seeds = draw_seeds(rng, int(min(size, budget.episodes - episodes)))
                 steps, surplus = collector.steps, collector.surplus_steps
                 with counting_repeats(env) as calls:
-                    batch = collector.collect(actor, seeds)
+                    batch = collector.collect(agent, seeds)
                 if not episodes and calls.repeats != policy.config.robot.action_repeats:
                     policy = _with_repeats(policy, calls.repeats)
                 episodes += len(batch)

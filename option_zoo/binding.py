@@ -41,9 +41,11 @@ def bind(
     if fields is not None or bounds is not None:
         architecture, span = _new_high_level(architecture, old, fields, bounds)
     bound = OptionsModel(architecture).requires_grad_(False)
-    if architecture.high_level != old.high_level or span is not None:
-        state = {name: value for name, value in state.items() if not name.startswith("high_level.")}
-        state = bound.state_dict() | state
+    if (architecture.high_level, architecture.graph) != (
+        old.high_level,
+        old.graph,
+    ) or span is not None:
+        state = bound.state_dict() | model.option_tensors()
     if span is not None:
         low, high = torch.tensor(span, dtype=torch.float32)
         state |= {"high_level.mean": (low + high) / 2, "high_level.std": (high - low) / 2}
@@ -112,6 +114,7 @@ def _fit(old: Architecture, observations: Any, actions: Any, keep_high_level: bo
         observation=ObservationSpec(entries=tuple(entries.values()), fields=fields),
         action=action,
         high_level=old.high_level if keep_high_level else old.sub_policy,  # To be replaced.
+        graph=old.graph if keep_high_level else None,
     )
 
 
@@ -146,7 +149,7 @@ def _new_high_level(
                 fields=names, low=span[0].tolist(), high=span[1].tolist(), grid=grid
             )
             high_level, span = Mlp(inputs=(bumps,), bias=False), None
-    return fitted.replace(observation=observation, high_level=high_level), span
+    return fitted.replace(observation=observation, high_level=high_level, graph=None), span
 
 
 def _chosen_fields(fitted: Architecture, fields: Fields) -> dict[str, Field]:

@@ -10,7 +10,9 @@ from option_zoo.model.config import Architecture, Rbf
 class Watch:
     """Keeps a few running figures over the batches that it sees."""
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: Architecture, maps: bool = False) -> None:
+        """A method that `maps` the places that it visits needs no rewards, and reads the goal."""
+        self._maps = maps
         self._spec = spec = architecture.observation
         self._grids = [each for each in architecture.high_level.inputs if isinstance(each, Rbf)]
         self._outside = np.zeros(len(self._grids))
@@ -19,7 +21,7 @@ class Watch:
         self._returns: set[float] = set()
         self._steps = self._episodes = 0
         read = {spec.fields[name].key for name in architecture.read_fields}
-        if "desired_goal" in {entry.key for entry in spec.entries} - read:
+        if not maps and "desired_goal" in {entry.key for entry in spec.entries} - read:
             warn(
                 "The observation has a 'desired_goal' that no network reads, so the policy cannot "
                 "follow a goal that changes. Pass fields= with it, and bounds= for its range."
@@ -39,7 +41,7 @@ class Watch:
             self._outside[i] += ((x < grid.low - margin) | (x > grid.high + margin)).any(1).sum()
 
     def report(self) -> None:
-        if not self._steps:
+        if not self._steps or self._maps:
             return
         if len(self._rewards) == 1 and len(self._returns) <= 1:
             warn(f"Nothing was learned: every reward was {self._rewards.pop():g}.")

@@ -1,5 +1,6 @@
 """Scoring a policy on fresh episodes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -13,12 +14,19 @@ from option_zoo.errors import OptionZooError, whole_number
 from option_zoo.robot import AnyEnv
 from option_zoo.rollout import Agent, Collector
 
+# An option with this share of the steps has the high-level policy to itself.
+ALL_STEPS = 0.97
+
 
 @dataclass(frozen=True)
 class Evaluation:
     """`option_usage` is each option's share of the steps. `termination_rate` is the share of steps,
     after an episode's first, at which the active option ended. `success_rate` is None where the
     environment reports neither `is_success` nor `success`.
+
+    `option_durations` are mean steps from being chosen to the next decision; 0 if never chosen.
+    `collapsed` has a sentence for each sign that the options are fewer than they seem.
+    `alternatives` are the scores of a uniform high-level policy and of each option alone.
     """
 
     returns: Array
@@ -27,10 +35,15 @@ class Evaluation:
     termination_rate: float
     success_rate: float | None
     episodes: Episodes = field(repr=False)
+    option_durations: Array = field(default_factory=lambda: np.zeros(0))
+    collapsed: tuple[str, ...] = ()
+    alternatives: Mapping[str, "Evaluation"] = field(default_factory=dict, repr=False)
 
     def summary(self) -> dict[str, Any]:
         """The figures as plain Python values."""
         figures = {name: value for name, value in vars(self).items() if name != "episodes"}
+        figures["collapsed"] = list(self.collapsed)
+        figures["alternatives"] = {name: each.summary() for name, each in self.alternatives.items()}
         return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in figures.items()}
 
 
@@ -49,6 +62,9 @@ def evaluate(
         batch = Collector(env, max_episode_steps).collect(actor, list(range(seed, seed + count)))
     returns = batch.returns(discount)
     usage = np.bincount(batch.options, minlength=actor.option_count)
+    chosen = np.bincount(batch.options[batch.decided], minlength=actor.option_count)
+    share = usage.max() / usage.sum()
+    lone = bool(actor.option_count > 1 and share >= ALL_STEPS)
     successes = batch.successes()
     ended = batch.decided[~batch.first]
     return Evaluation(
@@ -58,4 +74,6 @@ def evaluate(
         termination_rate=float(ended.mean()) if len(ended) else 0.0,
         success_rate=None if successes is None else float(successes.mean()),
         episodes=batch,
+        option_durations=usage / chosen.clip(1),
+        collapsed=(f"option {usage.argmax()} takes {share:.0%} of the steps",) * lone,
     )

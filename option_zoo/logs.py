@@ -12,7 +12,7 @@ from option_zoo.episodes import Episodes, join
 from option_zoo.errors import OptionZooError
 from option_zoo.model.spaces import BoxAction, ObservationSpec
 from option_zoo.storage.config import Config
-from option_zoo.storage.folder import read_text
+from option_zoo.storage.parsing import read_text
 from option_zoo.storage.zoo import Source
 
 _TAIL = ("option", "decided", "fault", "reward", "terminated", "truncated")

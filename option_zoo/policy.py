@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from option_zoo.account import with_account
 from option_zoo.arrays import Array
 from option_zoo.binding import Bounds, Fields, bind
-from option_zoo.determinism import evaluation_generator
+from option_zoo.determinism import evaluation_generator, one_thread
 from option_zoo.episodes import Episodes
 from option_zoo.errors import OptionZooError, whole_number
 from option_zoo.evaluation import Evaluation, evaluate
-from option_zoo.model.actor import Actor
+from option_zoo.model.actor import Actor, Steer
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.model.networks import Weights
 from option_zoo.model.spaces import BoxAction
@@ -101,11 +102,22 @@ class Policy:
         deterministic: bool = False,
         discount: float = 1.0,
         max_episode_steps: int | None = None,
+        compare: bool = False,
     ) -> Evaluation:
-        """Run fresh episodes, reset with `seed`, `seed + 1` and so on."""
+        """Run fresh episodes, reset with `seed`, `seed + 1` and so on.
+
+        `compare` runs them again under a uniform high-level policy, and for each option alone.
+        """
         model = bind(self.config, self.model, env)[1]
-        actor = Actor(model, None if deterministic else evaluation_generator(seed))
-        return evaluate(actor, env, episodes, seed, discount, max_episode_steps)
+
+        def run(steer: Steer | None) -> Evaluation:
+            actor = Actor(model, None if deterministic else evaluation_generator(seed), steer=steer)
+            return evaluate(actor, env, episodes, seed, discount, max_episode_steps)
+
+        with one_thread():
+            return with_account(
+                run(None), model, run if compare else None, evaluation_generator(seed)
+            )
 
     def seed(self, seed: int) -> None:
         """Seed the generator with which `predict` samples."""
@@ -162,11 +174,14 @@ class Policy:
 
     def option_logits(self, observations: Array, weights: Weights | None = None) -> Tensor:
         """The high-level logits [N, K] of flat observations [N, D]; differentiable in `weights`."""
-        obs = torch.as_tensor(observations, dtype=torch.float32)
+        obs = self.model.with_waypoints(torch.as_tensor(observations, dtype=torch.float32))
         return self.model.high_level.rows(obs, torch.zeros(len(obs), dtype=torch.long), weights)
 
-    def _after_update(self, weights: Weights, row: HistoryRow) -> "Policy":
-        updated = Policy(self.config.replace(history=(*self.config.history, row)), self.model)
+    def _after_update(self, weights: Weights | OptionsModel, row: HistoryRow) -> "Policy":
+        config = self.config.replace(history=(*self.config.history, row))
+        if isinstance(weights, OptionsModel):
+            return Policy(config.replace(architecture=weights.architecture), weights)
+        updated = Policy(config, self.model)
         own = updated.model.high_level.weights()
         check_tensors(weights, own, "The method's update cannot be used")
         for name, value in weights.items():

@@ -8,15 +8,9 @@ from option_zoo.export.controller import Controller
 from option_zoo.options import Options
 from option_zoo.policy import Policy
 from option_zoo.storage.card import card_of
-from option_zoo.storage.folder import (
-    CARD,
-    CONTROLLER,
-    RESULTS,
-    RESULTS_CSV,
-    read_bytes,
-    read_config,
-)
+from option_zoo.storage.folder import CARD, CONTROLLER, RESULTS, RESULTS_CSV, read_config
 from option_zoo.storage.hub import check_repo, upload
+from option_zoo.storage.parsing import read_bytes
 from option_zoo.storage.results import read_results
 from option_zoo.storage.zoo import Source
 

@@ -127,3 +127,25 @@ def test_scores_are_gradients_of_the_log_softmax():
     chosen = torch.tensor([3, 0, 1])
     expected = torch.func.jacrev(lambda w: (x @ w).log_softmax(1)[range(3), chosen])(w)
     assert_close(softmax_scores(x, (x @ w).softmax(1), chosen), expected.flatten(1))
+
+
+def test_the_loop_over_time_equals_the_scan_to_the_second_order():
+    rng, lengths = torch.Generator().manual_seed(0), torch.tensor([3, 7, 1, 7, 4])
+    first = torch.zeros(22, dtype=torch.bool).index_fill(0, lengths.cumsum(0) - lengths, True)
+    x = torch.randn(3, 22, 12, generator=rng, dtype=torch.float64, requires_grad=True)
+    found = []
+    for flags in (None, first):
+        beta = x[1].sigmoid().masked_fill(first[:, None], 1)
+        log_prob, responsibilities = infer_options(x[0], beta, x[2].softmax(1), flags)
+        (slope,) = torch.autograd.grad(log_prob.sum(), x, create_graph=True)
+        found.append(
+            (log_prob, responsibilities, slope, torch.autograd.grad(slope.square().sum(), x))
+        )
+    torch.testing.assert_close(*found)
+
+
+def test_a_ridge_regression_with_more_features_than_rows():
+    rng = torch.Generator().manual_seed(0)
+    x, y, weights = (torch.rand(shape, generator=rng).double() for shape in ((9, 600), (9,), (9,)))
+    solution = ridge(x, y, 2.0, weights)
+    torch.testing.assert_close(x.T @ (weights * (y - x @ solution)), 2.0 * solution)

@@ -7,14 +7,24 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from option_zoo.errors import OptionZooError, suggest, whole_number
 from option_zoo.methods import make_rule
+from option_zoo.methods.rule import Rule
 from option_zoo.options import load
 from option_zoo.progress import progress_bar
 from option_zoo.robot import AnyEnv
 from option_zoo.storage.folder import RECIPE, RESULTS, read_config
-from option_zoo.storage.results import Baseline, Protocol, Results, Run, read_results, summarise
+from option_zoo.storage.results import (
+    Baseline,
+    Outcome,
+    Protocol,
+    Results,
+    Run,
+    read_results,
+    summarise,
+)
 
 from .family import Family, Task
 from .recipe import Recipe, read_recipe
@@ -35,29 +45,38 @@ class _Job:
     seed: int
     budgets: Sequence[int]
     evaluation_seed: int
+    unit: str
+    compare: bool
 
     def __call__(self) -> list[Run]:
-        with closing(self.family.make(self.task)) as env:
-            return list(self._runs(env))
+        extra = self.recipe.benchmark.evaluation_kwargs
+        with closing(self._make()) as env, closing(self._make(**extra)) as scoring:
+            return list(self._runs(env, scoring))
 
-    def _runs(self, env: AnyEnv) -> Iterator[Run]:
+    def _make(self, **extra: Any) -> AnyEnv:
+        if (count := self.recipe.benchmark.envs) > 1:
+            return self.family.make_vector([self.task] * count, **extra)
+        return self.family.make(self.task, **extra)
+
+    def _runs(self, env: AnyEnv, scoring: AnyEnv) -> Iterator[Run]:
         options, settings = load(self.folder), self.recipe.benchmark
-        limit = self.recipe.tasks.max_episode_steps
-        batch = make_rule(options.config.adaptation).episodes_per_update
+        limit, method = self.recipe.tasks.max_episode_steps, make_rule(options.config.adaptation)
         adapt, done = options.adapt, 0
         for budget in self.budgets:
-            policy = adapt(
-                env, episodes=budget - done, seed=self.seed, max_episode_steps=limit, progress=False
-            )
-            if budget % batch == 0:  # Going on from whole batches equals starting again.
+            left: Any = {self.unit: budget - done}
+            policy = adapt(env, **left, seed=self.seed, max_episode_steps=limit, progress=False)
+            # With no state but the policy, going on from whole batches equals starting again.
+            whole = self.unit == "episodes" and budget % method.episodes_per_update == 0
+            if whole and isinstance(method, Rule):
                 adapt, done = policy.adapt, budget
             result = policy.evaluate(
-                env,
+                scoring,
                 episodes=settings.evaluation_episodes,
                 seed=self.evaluation_seed,
                 deterministic=settings.deterministic,
                 discount=settings.discount,
                 max_episode_steps=limit,
+                compare=self.compare and budget == self.budgets[0],
             )
             yield Run(
                 group=self.group,
@@ -69,6 +88,12 @@ class _Job:
                 success_rate=result.success_rate,
                 termination_rate=round(result.termination_rate, 4),
                 option_usage=tuple(result.option_usage.round(4)),
+                option_durations=tuple(result.option_durations.round(2)),
+                collapsed=result.collapsed,
+                alternatives={
+                    name: Outcome(mean_return=round(x.mean_return, 6), success_rate=x.success_rate)
+                    for name, x in result.alternatives.items()
+                },
             )
 
 
@@ -76,6 +101,7 @@ def benchmark(
     folder: Path,
     *,
     episodes: Sequence[int] = (),
+    steps: Sequence[int] = (),
     groups: Sequence[str] = (),
     seeds: Sequence[int] = ADAPTATION_SEEDS,
     before: Path | None = None,
@@ -98,13 +124,32 @@ def benchmark(
             raise OptionZooError(
                 f"The recipe has no tasks named {name!r}. {suggest(name, choices)}"
             )
-    budgets = episodes or settings.episodes or [config.adaptation.episodes]
-    budgets = sorted({whole_number("episodes", each) for each in budgets})
+    if episodes and steps:
+        raise OptionZooError("Give the budgets as episodes or as steps, not both.")
+    unit = "steps" if steps else "episodes" if episodes else settings.unit
+
+    def budgets(group: str) -> list[int]:
+        given = episodes or steps or settings.budgets.get(group) or settings.episodes
+        if not given and unit == "steps":
+            raise OptionZooError(f"The recipe has no budgets for {group!r}. Pass --steps.")
+        return sorted({whole_number(unit, each) for each in given or [config.adaptation.episodes]})
+
     seeds = list(dict.fromkeys(whole_number("Each seed", seed) for seed in seeds))
     # Trials with other seeds must not see the scoring episodes either.
     evaluation_seed = FIRST_EVALUATION_SEED if set(seeds) <= set(ADAPTATION_SEEDS) else 5000
     work = [
-        _Job(folder, recipe, family, name, task, seed, budgets, evaluation_seed)
+        _Job(
+            folder,
+            recipe,
+            family,
+            name,
+            task,
+            seed,
+            budgets(name),
+            evaluation_seed,
+            unit,
+            settings.compare and seed == seeds[0],
+        )
         for name in dict.fromkeys(groups or usual)
         for task in known[name]
         for seed in seeds
@@ -112,6 +157,7 @@ def benchmark(
     runs = _run_all(work, whole_number("jobs", jobs, 1), progress)
     protocol = Protocol(
         env=tasks.env,
+        unit=unit,
         adaptation_seeds=tuple(seeds),
         first_evaluation_seed=evaluation_seed,
         **settings.model_dump(include={"evaluation_episodes", "discount", "deterministic"}),

@@ -4,7 +4,7 @@ One meta-gradient for each batch needs billions of steps to change a gait. These
 adapted high-level policies fixed, so they leave out only the gradient's second-order part.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -12,38 +12,55 @@ from torch import Tensor
 
 from option_zoo.maths.regression import standardised
 from option_zoo.methods.likelihood import Batch, ending_log_likelihood
-from option_zoo.model.hierarchy import OptionsModel
 
-from .trainer import clip_gradients, clipped_surrogate
+from .trainer import Workshop, clip_gradients, clipped_surrogate
 
 
 class ClippedSteps:
-    """Made while the model still has the weights that sampled the batches."""
+    """Made while the model still has the weights that sampled the batches.
 
-    def __init__(self, model: OptionsModel, batches: Sequence[tuple[Batch, Tensor]]) -> None:
+    `advantages` are those of every pass, and `batches` are this process's, by their pass.
+    """
+
+    def __init__(
+        self, shop: Workshop, batches: Mapping[int, Batch], advantages: Sequence[Tensor]
+    ) -> None:
+        self._shop = shop
+        self._mine = np.repeat(
+            [i in batches for i in range(len(advantages))], [len(a) for a in advantages]
+        )
+        every = torch.cat(list(advantages)).float()
+        self._advantages = standardised(every, torch.ones_like(every))[self._mine, None].to(
+            shop.device
+        )
         parts = [
-            (b.obs, b.actions, b.options, b.options.roll(1), b.decided, b.first, advantages)
-            for b, advantages in batches
+            (b.obs, b.actions, b.options, b.options.roll(1), b.decided, b.first)
+            for b in batches.values()
         ]
-        *self._data, advantages = (torch.cat(column) for column in zip(*parts, strict=True))
-        self._model = model
-        self._advantages = standardised(advantages, torch.ones_like(advantages))[:, None]
+        self._data = [torch.cat(column) for column in zip(*parts, strict=True)]
         with torch.no_grad():
-            self._old = self._log_probs(slice(None))
+            self._old = self._log_probs(slice(None)) if parts else self._advantages
 
     def _log_probs(self, rows: Tensor | slice) -> Tensor:
+        model = self._shop.model
         obs, actions, options, previous, decided, first = (each[rows] for each in self._data)
-        ending = ending_log_likelihood(self._model, obs, previous, decided) * ~first
-        return torch.stack([self._model.action_log_prob(obs, actions, options), ending], 1)
+        ending = ending_log_likelihood(model, obs, previous, decided) * ~first
+        return torch.stack([model.action_log_prob(obs, actions, options), ending], 1)
 
     def take(
         self, optimiser: torch.optim.Adam, epochs: int, size: int, rng: np.random.Generator
     ) -> None:
+        """Every process draws the same minibatches, and works on its own rows of each."""
+        mine, parameters = self._mine, optimiser.param_groups[0]["params"]
+        own_row = mine.cumsum() - 1
         for _ in range(epochs):
-            order = torch.from_numpy(rng.permutation(len(self._old)))
-            for rows in order.tensor_split(max(1, len(order) // size)):
+            for drawn in np.array_split(rng.permutation(len(mine)), max(1, len(mine) // size)):
                 optimiser.zero_grad()
-                change = self._log_probs(rows) - self._old[rows]
-                (-clipped_surrogate(change, self._advantages[rows], 0.2)).backward()
-                clip_gradients(optimiser.param_groups[0]["params"], 1.0)
+                rows = torch.as_tensor(own_row[drawn[mine[drawn]]], device=self._shop.device)
+                if len(rows):
+                    change = self._log_probs(rows) - self._old[rows]
+                    gain = clipped_surrogate(change, self._advantages[rows], 0.2)
+                    (-gain * (len(rows) / len(drawn))).backward()
+                self._shop.team.sum_gradients(parameters)
+                clip_gradients(parameters, 1.0)
                 optimiser.step()

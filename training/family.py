@@ -35,7 +35,7 @@ class Family:
         if "id" in task and ":" not in self._name:
             if not isinstance(task["id"], str) or ":" in task["id"]:
                 raise OptionZooError(f"A task's id must be a plain Gymnasium id: {dict(task)}.")
-            return make_env(**task)
+            return make_env(**{**extra, **task})
         factory = _factory(self._name, self._beside)
         try:
             env = factory(**{**self._shared, **extra, **task})

@@ -1,13 +1,16 @@
 """FAMP: options meta-learned for the return after a few updates of the high-level policy."""
 
+import math
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from contextlib import closing
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from option_zoo.arrays import Array
 from option_zoo.determinism import draw_seeds, generator
 from option_zoo.errors import OptionZooError
 from option_zoo.methods import make_rule
@@ -21,6 +24,7 @@ from option_zoo.rollout import Collector
 from option_zoo.storage.config import Adaptation
 
 from .clipped_steps import ClippedSteps
+from .family import Task
 from .trainer import Phase, Workshop, adam_state, clip_gradients, load_adam_state, prefixed, section
 
 
@@ -80,6 +84,49 @@ def meta_objective(
     return objective(model, high_level, batch, outer_advantages(batch), dice_lambda)
 
 
+class _Pass(NamedTuple):
+    """What is kept of some tasks once their gradient is in."""
+
+    outer: Batch
+    advantages: Tensor
+    adapted: Weights
+    totals: Tensor  # For the log.
+
+
+class _Sampler:
+    """`meta_objective`'s `sample` for some tasks. It keeps the batches, and the latest weights."""
+
+    def __init__(
+        self,
+        phase: FampPhase,
+        shop: Workshop,
+        tasks: list[Task],
+        inner_episodes: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._phase, self._shop, self._tasks, self._rng = phase, shop, tasks, rng
+        self._counts = inner_episodes, phase.outer_episodes or inner_episodes
+        self._collectors: dict[int, Collector] = {}
+        self.batches: list[Batch] = []
+        self.latest: Weights = {}
+
+    def __call__(self, high_level: Weights, is_last: bool) -> Batch:
+        shop, count = self._shop, self._counts[is_last]
+        slots = np.arange(len(self._tasks)).repeat(count)
+        if count not in self._collectors:
+            env = shop.family.make_vector([self._tasks[i] for i in slots], **self._phase.env_kwargs)
+            self._collectors[count] = Collector(env, shop.max_episode_steps)
+        actor, seeds = Actor(shop.model, self._rng, high_level), draw_seeds(self._rng, len(slots))
+        episodes = self._collectors[count].collect(actor, seeds, slots)
+        self.batches.append(Batch.of(episodes, slots, device=shop.device))
+        self.latest = {name: value.detach() for name, value in high_level.items()}
+        return self.batches[-1]
+
+    def close(self) -> None:
+        for collector in self._collectors.values():
+            collector.env.close()
+
+
 class Famp:
     """Algorithm 1 of the paper. The inner step is the rule that `adapt` will use."""
 
@@ -88,29 +135,38 @@ class Famp:
         self._rule = phase.inner_rule(shop)
         rates = self._rule.rates(shop.model.high_level.weights())
         self._log_rates = nn.ParameterDict({k: torch.tensor(v).log() for k, v in rates.items()})
-        self._log_rates.requires_grad_(phase.learn_step_size)
+        self._log_rates.to(shop.device).requires_grad_(phase.learn_step_size)
         self._options = list(shop.model.option_parameters().values())
         self._clipped_optimiser = torch.optim.Adam(self._options)
         groups: list[Any] = [self._options, self._log_rates.parameters()]
         self._optimiser = torch.optim.Adam([{"params": group} for group in groups])
 
     def step(self, update: int, seed: tuple[int, ...]) -> dict[str, float]:
-        phase, rng = self._phase, generator(*seed)
+        """A pass has its own random stream, so it gives the same result in any process."""
+        phase, team, rng = self._phase, self._shop.team, generator(*seed)
         # Every task is drawn once before any is drawn twice.
         tasks = np.resize(rng.permutation(len(self._tasks)), phase.tasks_per_update)
-        size = phase.tasks_per_pass or len(tasks)
+        size = phase.tasks_per_pass or math.ceil(len(tasks) / team.size)
+        starts = range(0, len(tasks), size)
         self._optimiser.zero_grad()
-        passes = [
-            self._backward(tasks[start : start + size], generator(*seed, start))
-            for start in range(0, len(tasks), size)
-        ]
+        passes = {
+            index: self._backward(tasks[start : start + size], generator(*seed, start))
+            for index, start in list(enumerate(starts))[team.rank :: team.size]
+        }
+
+        def gathered(part: Callable[[_Pass], Tensor]) -> list[Tensor]:
+            return team.gather({i: part(each) for i, each in passes.items()}, len(starts))
+
+        team.sum_gradients([*self._options, *self._log_rates.values()])
         norm = clip_gradients(self._options, phase.max_gradient_norm)
         left = 1 - update / phase.updates if phase.anneal else 1
         rates = (phase.learning_rate, phase.step_size_learning_rate or phase.learning_rate)
         for group, rate in zip(self._optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * left
-        outer = [each["outer"] for each in passes]
-        clipped = ClippedSteps(self._shop.model, outer) if phase.clipped_epochs else None
+        clipped = None
+        if phase.clipped_epochs:
+            outer = {index: each.outer for index, each in passes.items()}
+            clipped = ClippedSteps(self._shop, outer, gathered(lambda each: each.advantages))
         self._optimiser.step()
         if clipped is not None:
             self._clipped_optimiser.param_groups[0]["lr"] = phase.clipped_learning_rate * left
@@ -118,45 +174,35 @@ class Famp:
                 self._clipped_optimiser, phase.clipped_epochs, phase.clipped_minibatch, rng
             )
         self._publish_rates()
-        self._move_start([each["adapted"] for each in passes])
+        # The starting policy moves toward the mean adapted one (Reptile; Nichol et al., 2018).
+        for name, start in self._shop.model.high_level.weights().items():
+            adapted = torch.cat(gathered(lambda each: each.adapted[name])).to(start)  # noqa: B023
+            start.data.lerp_(adapted.view(-1, *start.shape[1:]).mean(0), phase.start_learning_rate)
+        steps, episodes, after, first, before, outer_steps, decisions = sum(
+            gathered(lambda each: each.totals), torch.zeros(7)
+        ).tolist()
         return {
-            "steps": sum(each["steps"] for each in passes),
-            **{
-                name: float(np.concatenate([each[name] for each in passes]).mean())
-                for name in ("return", "return_before", "termination_rate")
-            },
+            "steps": int(steps),
+            "return": after / episodes,
+            "return_before": before / first,
+            "termination_rate": decisions / outer_steps,
             "gradient_norm": norm,
         }
 
-    def _backward(self, tasks: Any, rng: np.random.Generator) -> dict[str, Any]:
+    def _backward(self, tasks: Array, rng: np.random.Generator) -> _Pass:
         """Add these tasks' share of the meta-gradient."""
         phase, shop = self._phase, self._shop
-        inner = self._rule.episodes_per_update
-        collectors: dict[int, Collector] = {}
-        rounds = []
-        outer: list[Any] = []
-        adapted: dict[str, Tensor] = {}
-
-        def sample(high_level: Weights, is_last: bool) -> Batch:
-            adapted.update(high_level)
-            count = (phase.outer_episodes or inner) if is_last else inner
-            slots = np.arange(len(tasks)).repeat(count)
-            if count not in collectors:
-                kwargs = [self._tasks[i] for i in tasks[slots]]
-                env = shop.family.make_vector(kwargs, **phase.env_kwargs)
-                collectors[count] = Collector(env, shop.max_episode_steps)
-            actor = Actor(shop.model, rng, high_level)
-            rounds.append(collectors[count].collect(actor, draw_seeds(rng, len(slots)), slots))
-            return Batch.of(rounds[-1], slots)
+        own = {"discount": phase.outer_discount, "gae_lambda": phase.outer_gae_lambda}
+        outer_rule = self._rule.replace(**{k: v for k, v in own.items() if v is not None})
+        advantages: list[Tensor] = []
 
         def outer_advantages(batch: Batch) -> Tensor:
-            own = {"discount": phase.outer_discount, "gae_lambda": phase.outer_gae_lambda}
-            rule = self._rule.replace(**{k: v for k, v in own.items() if v is not None})
-            outer.extend([batch, rule.advantages(shop.model, batch)])
-            return outer[-1]
+            advantages.append(outer_rule.advantages(shop.model, batch))
+            return advantages[0]
 
         rates = {name: value.exp() for name, value in self._log_rates.items()}
-        try:
+        kwargs = [self._tasks[i] for i in tasks]
+        with closing(_Sampler(phase, shop, kwargs, self._rule.episodes_per_update, rng)) as sample:
             value = meta_objective(
                 shop.model,
                 self._rule,
@@ -167,25 +213,11 @@ class Famp:
                 phase.dice_lambda,
                 outer_advantages,
             )
-        finally:
-            for collector in collectors.values():
-                collector.env.close()
         (-value / phase.tasks_per_update).backward()
-        return {
-            "outer": tuple(outer),
-            "adapted": {name: value.detach() for name, value in adapted.items()},
-            "steps": sum(len(episodes.rewards) for episodes in rounds),
-            "return": rounds[-1].returns(),
-            "return_before": rounds[0].returns(),
-            "termination_rate": rounds[-1].decided,
-        }
-
-    @torch.no_grad()
-    def _move_start(self, adapted: list[Weights]) -> None:
-        """Move the starting policy toward the mean adapted one (Reptile; Nichol et al., 2018)."""
-        for name, start in self._shop.model.high_level.weights().items():
-            mean = torch.cat([weights[name] for weights in adapted]).mean(0)
-            start.lerp_(mean, self._phase.start_learning_rate)
+        first, last = sample.batches[0].episodes, sample.batches[-1].episodes
+        totals = [sum(len(each.obs) for each in sample.batches), len(last), last.returns().sum()]
+        totals += [len(first), first.returns().sum(), len(last.decided), last.decided.sum()]
+        return _Pass(sample.batches[-1], advantages[0], sample.latest, torch.tensor(totals))
 
     def _publish_rates(self) -> None:
         phase = self._phase

@@ -8,6 +8,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from option_zoo.determinism import draw_seeds, generator
 from option_zoo.episodes import Episodes, join
+from option_zoo.errors import OptionZooError
 from option_zoo.goals import Goals, Relabelled, Strategy
 from option_zoo.model.actor import Actor
 from option_zoo.rollout import Agent, Collector
@@ -25,6 +26,10 @@ class GoalPhase(Phase):
 
     def check(self, shop: Workshop) -> None:
         """Run one episode of each task, to see that its `compute_reward` gives its rewards."""
+        if shop.team.size > 1:
+            raise OptionZooError(
+                "MOC-HER trains in one process. Start it without torchrun, one seed a process."
+            )
         for task in self.select(shop.tasks):
             with closing(shop.family.make(task, **self.env_kwargs)) as env:
                 goals, rng = Goals(env, "MOC-HER"), generator(0)

@@ -16,7 +16,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from option_zoo.arrays import Array
 from option_zoo.determinism import flushing_denormals, generator
 from option_zoo.episodes import Episodes
-from option_zoo.errors import OptionZooError, suggest
+from option_zoo.errors import OptionZooError
 from option_zoo.maths.option_critic import arrival
 from option_zoo.methods.action_values import ActionValues, as_inputs
 from option_zoo.methods.hindsight import LEAST_LOG_PRIOR
@@ -81,9 +81,7 @@ class MocReplayPhase(GoalPhase):
         if not isinstance(space, BoxAction) or not space.bounded().all():
             raise OptionZooError(f"moc_replay needs a bounded Box of actions, not {space}.")
         pair = self.approach.fields if self.approach else ()
-        for name in (*pair, *(each.field for each in self.emphasis)):
-            if name not in fields:
-                raise OptionZooError(f"Unknown field {name!r}. {suggest(name, fields)}")
+        shop.check_fields(*pair, *(each.field for each in self.emphasis))
         if len({fields[name].size for name in pair}) > 1:
             raise OptionZooError(f"approach needs two fields of one size, unlike {pair}.")
         for each in self.emphasis:

@@ -3,19 +3,21 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import tomli_w
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from option_zoo.envs import outside_reach
 from option_zoo.errors import OptionZooError, suggest
 from option_zoo.model import spaces
-from option_zoo.model.config import Architecture, NetworkConfig, TerminationConfig
+from option_zoo.model.config import MOST_OPTIONS, Architecture, NetworkConfig, TerminationConfig
 from option_zoo.robot import AnyEnv, spaces_of
 from option_zoo.schema import Schema, parse
 from option_zoo.storage.card import CardText
 from option_zoo.storage.config import NAME_PATTERN, Adaptation
-from option_zoo.storage.folder import CONFIG, read_toml
+from option_zoo.storage.folder import CONFIG
+from option_zoo.storage.parsing import read_toml
 
 from .family import Family
 from .famp import FampPhase
@@ -41,14 +43,16 @@ class Tasks(Schema):
 
     @model_validator(mode="after")
     def _held_out(self) -> Self:
+        seen = {repr(sorted(task.items())) for task in self.train + self.validation}
+        few = self.train + self.validation if len(seen) < 1000 else ()  # 1 equals 1.0, too.
         for task in self.test:
-            if task in self.train + self.validation:
+            if repr(sorted(task.items())) in seen or task in few:
                 raise ValueError(f"the test task {task} is also a training or validation task")
         return self
 
 
 class Model(Schema):
-    options: PositiveInt
+    options: int = Field(ge=1, le=MOST_OPTIONS)
     option_names: tuple[str, ...] = ()
     actuator_names: tuple[str, ...] = ()
     fields: dict[str, spaces.Field] = Field(default_factory=dict)
@@ -89,6 +93,18 @@ class Benchmark(Schema):
     discount: float = Field(1.0, gt=0, le=1)
     deterministic: bool = False
     groups: dict[str, TaskList] = Field(default_factory=dict)
+    unit: Literal["episodes", "steps"] = "episodes"
+    budgets: dict[str, tuple[NonNegativeInt, ...]] = Field(default_factory=dict)
+    compare: bool = False
+    envs: int = Field(1, ge=1, le=1000)
+    evaluation_kwargs: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _budgets_have_groups(self) -> Self:
+        known = {"train", "validation", "test", *self.groups}
+        for name in self.budgets.keys() - known:
+            raise ValueError(f"budgets names the unknown group {name!r}. {suggest(name, known)}")
+        return self
 
 
 class Recipe(Schema):
@@ -113,10 +129,15 @@ class Recipe(Schema):
 
     def family(self, folder: Path, allow_import: bool) -> Family:
         """`folder` holds the recipe. If it is a checkpoint's, it may have come from anyone."""
-        if ":" in self.tasks.env and (folder / CONFIG).exists() and not allow_import:
+        tasks = self.tasks
+        keywords = [tasks.env_kwargs, tasks.train, tasks.validation, tasks.test]
+        keywords += [*self.benchmark.groups.values(), *(each.env_kwargs for each in self.phases)]
+        keywords.append(self.benchmark.evaluation_kwargs)
+        reach = outside_reach(tasks.env, keywords)
+        if reach and (folder / CONFIG).exists() and not allow_import:
             raise OptionZooError(
-                f"This checkpoint's recipe would import and run {self.tasks.env!r}. If you trust "
-                "it, pass --allow-import (allow_import=True)."
+                f"This checkpoint's recipe would {reach}. If you trust it, pass --allow-import "
+                "(allow_import=True)."
             )
         return Family(self.tasks.env, self.tasks.env_kwargs, folder)
 

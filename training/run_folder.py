@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -15,8 +17,9 @@ from torch import Tensor
 
 from option_zoo.errors import OptionZooError
 from option_zoo.schema import Schema, parse
-from option_zoo.storage.atomic import check_writable, write_file
-from option_zoo.storage.folder import LOG, RECIPE, read_bytes
+from option_zoo.storage.atomic import check_writable, clear_leftovers, write_file, writing
+from option_zoo.storage.folder import LOG, RECIPE
+from option_zoo.storage.parsing import read_bytes
 from option_zoo.storage.weights import from_bytes, to_bytes
 
 from .recipe import Recipe, read_recipe
@@ -46,29 +49,30 @@ class RunFolder:
         self._board: Any = None
         self._rows_on_board = 0
 
-    def open(self, recipe: Recipe, resume: bool) -> None:
-        """Claim the folder for this recipe, without overwriting any other run."""
+    def open(self, recipe: Recipe, resume: bool) -> bool:
+        """Claim the folder for this recipe, and say whether its run has finished already."""
         stored = self.path / RECIPE
         check_writable(self.path)
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            raise OptionZooError(f"Another run is writing into {self.path} right now.") from None
+        with writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                self._lock.acquire(blocking=False)
+            except Timeout:
+                raise OptionZooError(
+                    f"Another run is writing into {self.path} right now."
+                ) from None
+            clear_leftovers(self.path)
         if self._snapshot.exists() or self.checkpoint.exists():
             if not resume:
                 raise OptionZooError(
                     f"{self.path} already holds a run. Resume it, or choose another folder."
                 )
-            changes = _changes(_training_part(read_recipe(stored)), _training_part(recipe))
-            if changes:
-                raise OptionZooError(
-                    f"Cannot resume {self.path} with another recipe: {'; '.join(changes)}."
-                )
+            check_same_training(read_recipe(stored), recipe, f"resume {self.path}")
         elif not stored.exists() or stored.read_bytes().startswith(_STAMP):
             write_file(stored, _STAMP + recipe.to_toml())
         elif read_recipe(stored) != recipe:
             raise OptionZooError(f"{stored} is another recipe. Move it, or choose another folder.")
+        return self.checkpoint.exists()
 
     def after_phase(self, index: int, kind: str) -> Path:
         return self.path / f"after-{index}-{kind}"
@@ -83,40 +87,57 @@ class RunFolder:
         writer.writeheader()
         writer.writerows(position.log)
         write_file(self.path / LOG, table.getvalue().encode())
-        self._write_board(position)
+        with writing(self.path / "tensorboard"):
+            self._write_board(position)
 
     def _write_board(self, position: Position) -> None:
         """TensorBoard gets the rows that the snapshot holds, so resuming repeats none."""
-        from tensorboardX import SummaryWriter
+        # Its usual writer has a thread, in which a full disk would go unnoticed and hang the run.
+        from tensorboardX.event_file_writer import EventsWriter
+        from tensorboardX.proto.event_pb2 import Event
+        from tensorboardX.summary import scalar
 
-        self._board = self._board or SummaryWriter(str(self.path / "tensorboard"))
+        (self.path / "tensorboard").mkdir(exist_ok=True)
+        self._board = self._board or EventsWriter(
+            str(self.path.absolute() / "tensorboard/events"), f".{len(position.log)}"
+        )
         steps = accumulate(int(row["steps"] or 0) for row in position.log)
         for row, total in list(zip(position.log, steps, strict=True))[self._rows_on_board :]:
             for name, value in row.items():
                 if isinstance(value, float):
-                    self._board.add_scalar(f"{row['phase']}-{row['kind']}/{name}", value, total)
+                    summary = scalar(f"{row['phase']}-{row['kind']}/{name}", value)
+                    self._board.write_event(
+                        Event(wall_time=time.time(), step=total, summary=summary)
+                    )
         self._rows_on_board = len(position.log)
         self._board.flush()
 
     def close(self) -> None:
         self._lock.release()
         if self._board is not None:
-            self._board.close()
+            with suppress(OSError):  # `save` has reported it.
+                self._board.close()
 
-    def load(self) -> tuple[Position, dict[str, Tensor]] | None:
-        if not self._snapshot.exists():
-            return None
-        tensors = from_bytes(read_bytes(self._snapshot), self._snapshot)
+    def read_snapshot(self) -> bytes | None:
+        return read_bytes(self._snapshot) if self._snapshot.exists() else None
+
+    def parse_snapshot(self, content: bytes) -> tuple[Position, dict[str, Tensor]]:
+        tensors = from_bytes(content, self._snapshot)
         try:
             data = json.loads(tensors.pop("position").numpy().tobytes())
             newer = data["snapshot_version"] > SNAPSHOT_VERSION
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError, RecursionError):
             raise OptionZooError(f"{self._snapshot} is damaged: it has no position.") from None
         if newer:
             raise OptionZooError(f"{self._snapshot} is from a newer release. Upgrade option-zoo.")
         position = parse(Position, data, str(self._snapshot))
         self._rows_on_board = len(position.log)
         return position, tensors
+
+
+def check_same_training(old: Recipe, new: Recipe, purpose: str) -> None:
+    if changes := _changes(_training_part(old), _training_part(new)):
+        raise OptionZooError(f"Cannot {purpose} with another recipe: {'; '.join(changes)}.")
 
 
 def _training_part(recipe: Recipe) -> dict[str, Any]:

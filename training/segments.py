@@ -55,12 +55,12 @@ class Stream:
         self._return = np.zeros(env.num_envs)
         self.returns: list[float] = []
 
-    def take(self, actor: Actor, steps: int) -> Segments:
+    def take(self, actor: Actor, steps: int, device: torch.device) -> Segments:
         rows = [self._step(actor) for _ in range(steps)]
         rows[-1][-1][:] = True
         columns = [np.stack(column, 1) for column in zip(*rows, strict=True)]
-        task = torch.from_numpy(self._task.repeat(steps))
-        return Segments(*(torch.from_numpy(each).flatten(0, 1) for each in columns), task=task)  # type: ignore[misc]
+        columns.append(self._task[:, None].repeat(steps, 1))
+        return Segments(*(torch.from_numpy(each).flatten(0, 1).to(device) for each in columns))
 
     def _step(self, actor: Actor) -> tuple[Array, ...]:
         obs, previous, fresh = self._obs, self._option, self._option < 0

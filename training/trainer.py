@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from option_zoo.errors import OptionZooError
+from option_zoo.errors import OptionZooError, suggest
 from option_zoo.methods.settings import Settings
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.schema import Schema
 
 from .family import Family, Task
 from .symmetry import Symmetry
+from .team import Team
 
 
 class Phase(Schema):
@@ -55,7 +56,13 @@ class Workshop:
     family: Family
     tasks: tuple[Task, ...]
     max_episode_steps: int | None
+    team: Team = field(default_factory=Team)
     symmetry: Symmetry | None = None
+
+    def check_fields(self, *names: str, label: str = "field") -> None:
+        known = self.model.architecture.observation.fields
+        for name in (name for name in names if name not in known):
+            raise OptionZooError(f"Unknown {label} {name!r}. {suggest(name, known)}")
 
     def with_turns(self, obs: Tensor) -> Tensor:
         """What to fit normalisers to."""

@@ -57,13 +57,18 @@ class WarmStartPhase(Phase):
     action_entropy: NonNegativeFloat = 0.0
     std_ceiling: StdCeiling | None = None
 
+    def check(self, shop: Workshop) -> None:
+        shop.check_fields(*self.critic_fields, label="critic field")
+
 
 class WarmStart:
     def __init__(self, phase: WarmStartPhase, shop: Workshop, seed: int) -> None:
         self._phase, self._shop, self._model = phase, shop, shop.model
         model, chosen = shop.model, phase.select(shop.tasks)
         tasks = len(chosen)
-        self._task = np.arange(tasks).repeat(phase.envs_per_task)
+        # Every process takes the same number of environments, so a few may be added.
+        slots, team = np.arange(tasks).repeat(phase.envs_per_task), shop.team
+        self._task = np.resize(slots, (math.ceil(len(slots) / team.size), team.size))[:, team.rank]
         self._env = shop.family.make_vector([chosen[i] for i in self._task], **phase.env_kwargs)
         self._high_level = nn.ParameterDict(
             {
@@ -79,15 +84,17 @@ class WarmStart:
         self._own = nn.ModuleList(
             [self._high_level, self._critic, self._normalisers, self._returns]
         )
+        self._own.to(shop.device)
         self._groups: list[list[Tensor]] = [
             list(model.option_parameters().values()),
             list(self._high_level.parameters()),
             list(self._critic.parameters()),
         ]
-        self._optimiser = torch.optim.Adam([{"params": g} for g in self._groups], fused=True)
+        self._optimiser = shop.adam([{"params": group} for group in self._groups])
 
     def step(self, update: int, seed: tuple[int, ...]) -> dict[str, float]:
-        phase, model, rng = self._phase, self._model, generator(*seed)
+        phase, model, team = self._phase, self._model, self._shop.team
+        rng = generator(*seed, team.rank) if team.rank else generator(*seed)
         spec = model.architecture.observation
         stream = Stream(self._env, spec, self._task, self._shop.max_episode_steps, rng)
         rates = (phase.learning_rate, phase.high_level_learning_rate, phase.critic_learning_rate)
@@ -98,14 +105,16 @@ class WarmStart:
                 group["lr"] = rate * left
             if done < phase.frozen_batches:  # Trained options wait for the new critic to catch up.
                 self._optimiser.param_groups[0]["lr"] = 0.0
-            data = stream.take(Actor(model, rng, dict(self._high_level)), phase.steps_per_batch)
+            actor = Actor(model, rng, dict(self._high_level))
+            data = stream.take(actor, phase.steps_per_batch, self._shop.device)
             self._learn(data, left, rng)
-            self._normalisers.fit(self._shop.with_turns(data.obs))
+            self._normalisers.fit(self._shop.with_turns(data.obs), team.mean)
             if phase.std_ceiling is not None:
                 phase.std_ceiling.apply(model, (done + 1) / phase.batches_per_update)
+        total, episodes = team.sum(torch.tensor([sum(stream.returns), len(stream.returns)]))
         figures = {
-            "steps": phase.batches_per_update * len(data.obs),
-            "return": float(np.mean(stream.returns)) if stream.returns else math.nan,
+            "steps": phase.batches_per_update * len(data.obs) * team.size,
+            "return": float(total / episodes),
             "termination_rate": float(data.decided.float().mean()),
             "least_usage": float(
                 data.options.bincount(minlength=model.count).min() / len(data.obs)
@@ -148,7 +157,7 @@ class WarmStart:
         of_action = returns - q_t.gather(1, chosen)[:, 0]
         advantages = torch.stack([of_option, of_action], 1)
         advantages = (advantages - advantages.mean(0)) / (of_action.std() + 1e-8)
-        self._returns.add(returns[:, None])
+        self._returns.add(returns[:, None], self._shop.team.mean)
         mean, std = self._returns.get(1e-3)
         old_option = odds.gather(1, chosen).clamp_min(1e-12).log()
         old_action = self._model.action_log_prob(data.obs, data.actions, data.options)
@@ -179,12 +188,13 @@ class WarmStart:
         return loss
 
     def _learn(self, data: Segments, left: float, rng: np.random.Generator) -> None:
-        targets = self._targets(data)
+        targets, team = self._targets(data), self._shop.team
         for _ in range(self._phase.epochs):
-            order = torch.from_numpy(rng.permutation(len(targets)))
+            order = torch.as_tensor(rng.permutation(len(targets)), device=targets.device)
             for rows in order.chunk(self._phase.minibatches):
                 self._optimiser.zero_grad()
-                self._loss(data, rows, targets, left).backward()
+                (self._loss(data, rows, targets, left) / team.size).backward()
+                team.sum_gradients([each for group in self._groups for each in group])
                 for group in self._groups:
                     clip_gradients(group, 1.0)
                 self._optimiser.step()

@@ -1,5 +1,7 @@
 """`train` and `benchmark`."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -24,7 +26,7 @@ from option_zoo.storage.zoo import is_path, locate
 
 
 def recipe(
-    algorithm: Annotated[Literal["famp"], typer.Argument(case_sensitive=False)],
+    algorithm: Annotated[Literal["famp", "moc-her"], typer.Argument(case_sensitive=False)],
     env: Annotated[str, typer.Option(help="A Gymnasium id, or module:function.")],
     env_arg: EnvArgs = None,
 ) -> None:
@@ -32,7 +34,7 @@ def recipe(
     kwargs = key_values(env_arg)
     from option_zoo.training.starter import starter_recipe
 
-    print(starter_recipe(env, kwargs), end="")
+    print(starter_recipe(algorithm, env, kwargs), end="")
 
 
 def train(
@@ -46,6 +48,7 @@ def train(
     init: Annotated[str | None, typer.Option(help="A checkpoint to start from.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last snapshot.")] = False,
     allow_import: AllowImport = False,
+    device: Annotated[str, typer.Option(help="Where gradients are computed, as in cuda.")] = "cpu",
     quiet: Quiet = False,
     json: Json = False,
 ) -> None:
@@ -53,24 +56,31 @@ def train(
     overrides = key_values(settings)
     from option_zoo import training
 
-    options = training.train(
-        recipe,
-        out,
-        seed=seed,
-        resume=resume,
-        overrides=overrides,
-        init=init,
-        allow_import=allow_import,
-        progress=not quiet,
-    )
+    try:
+        options = training.train(
+            recipe,
+            out,
+            seed=seed,
+            resume=resume,
+            overrides=overrides,
+            init=init,
+            allow_import=allow_import,
+            device=device,
+            progress=not quiet,
+        )
+    except (KeyboardInterrupt, SystemExit):
+        print(f"Stopped. --resume goes on from the snapshot in {out}.", file=sys.stderr)
+        raise
     steps, folder = options.config.provenance.steps, out / "checkpoint"
     text = f"Trained {options.name} in {steps:,} steps: {folder}"
-    report({"checkpoint": str(folder), "steps": steps}, json, text)
+    if "MASTER_ADDR" not in os.environ or os.environ.get("RANK", "0") == "0":
+        report({"checkpoint": str(folder), "steps": steps}, json, text)
 
 
 def benchmark(
     source: Source,
     episodes: Annotated[str | None, typer.Option(help="Budgets, as in 0,8,20.")] = None,
+    steps: Annotated[str | None, typer.Option(help="Budgets in steps instead.")] = None,
     tasks: Annotated[str | None, typer.Option(help="Groups, as in train,validation.")] = None,
     seeds: Annotated[str | None, typer.Option(help="Default: the scoring seeds, 100-102.")] = None,
     before: Annotated[
@@ -88,12 +98,14 @@ def benchmark(
     folder = locate(source)
     out = out or (folder if is_path(source) else Path(f"{read_config(folder).name}-results"))
     budgets, chosen_seeds = numbers("--episodes", episodes), numbers("--seeds", seeds)
+    step_budgets = numbers("--steps", steps)
     check_writable(out)
     from option_zoo.training import benchmark
 
     results = benchmark.benchmark(
         folder,
         episodes=budgets,
+        steps=step_budgets,
         groups=words(tasks),
         seeds=chosen_seeds or benchmark.ADAPTATION_SEEDS,
         before=None if before is None else locate(before),

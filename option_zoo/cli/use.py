@@ -24,6 +24,7 @@ from option_zoo.cli.arguments import (
     report,
 )
 from option_zoo.cli.deploy import is_controller, per_name, read_metadata
+from option_zoo.envs import outside_reach
 from option_zoo.storage.config import EnvRecord
 from option_zoo.storage.folder import check_replaceable
 
@@ -38,9 +39,13 @@ def open_env(
     """The environment that the flags name; with none of them, the one on record."""
     kwargs = key_values(arguments) | ({} if task is None else {"task": task})
     if id is None:
-        # An id with a module in it would be imported, which only the user may ask for.
-        if known is None or ":" in known.id:
+        if known is None:
             raise option_zoo.OptionZooError("Name the environment with --env ID.")
+        if reach := outside_reach(known.id, {} if kwargs else known.kwargs):
+            raise option_zoo.OptionZooError(
+                f"The environment on record would {reach}, which only you may ask for. Name the "
+                "environment with --env ID and --env-arg."
+            )
         id, kwargs = known.id, kwargs or known.kwargs
     return option_zoo.make_env(id, **{**kwargs, **extra})
 
@@ -71,7 +76,9 @@ def adapt(
         list[Path] | None, typer.Option(help="Learn from a robot's log, or a folder of them.")
     ] = None,
     seed: int = 0,
-    method: Annotated[str | None, typer.Option(help="gradient or natural_gradient.")] = None,
+    method: Annotated[
+        str | None, typer.Option(help="gradient, natural_gradient, hindsight or graph.")
+    ] = None,
     max_episode_steps: MaxEpisodeSteps = None,
     quiet: Quiet = False,
     json: Json = False,
@@ -108,6 +115,9 @@ def evaluate(
     episodes: int = 10,
     seed: int = 0,
     deterministic: Annotated[bool, typer.Option("--deterministic", help="Do not sample.")] = False,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Also score a uniform policy and each option alone.")
+    ] = False,
     discount: float = 1.0,
     max_episode_steps: MaxEpisodeSteps = None,
     sensor_noise: Annotated[
@@ -128,6 +138,7 @@ def evaluate(
     }
     if is_controller(source):
         metadata = read_metadata(source)
+        refuse_flags({"compare": compare or None}, "for an exported file")
         if metadata.noise != "none":
             refuse_flags({"deterministic": deterministic or None}, "for a file that takes noise")
         names, noise = metadata.option_names, per_name("--sensor-noise", sensor_noise) or 0.0
@@ -146,13 +157,21 @@ def evaluate(
         policy = option_zoo.load_policy(source)
         names = policy.option_names
         with open_env(policy.config.env, env, env_arg, task) as environment:
-            result = policy.evaluate(environment, deterministic=deterministic, **protocol)
+            result = policy.evaluate(
+                environment, deterministic=deterministic, compare=compare, **protocol
+            )
     usage = zip(names, result.option_usage, strict=True)
+    durations = zip(names, result.option_durations, strict=True)
     rows = [
         ["mean return", f"{result.mean_return:.4g} (std {result.returns.std():.3g})"],
         ["option usage", ", ".join(f"{name} {share:.0%}" for name, share in usage)],
+        ["option duration", ", ".join(f"{name} {steps:.1f}" for name, steps in durations)],
         ["termination rate", f"{result.termination_rate:.1%}"],
     ]
     if result.success_rate is not None:
         rows.append(["success rate", f"{result.success_rate:.0%}"])
+    for name, other in result.alternatives.items():
+        success = "" if other.success_rate is None else f", {other.success_rate:.0%} success"
+        rows.append([name, f"return {other.mean_return:.4g}{success}"])
+    rows += [["collapsed", finding] for finding in result.collapsed]
     report(result.summary(), json, columns(rows))

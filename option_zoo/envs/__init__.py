@@ -1,5 +1,6 @@
 """Our tasks, registered with Gymnasium on import, and `make_env`."""
 
+import re
 from typing import Any
 
 import gymnasium as gym
@@ -41,3 +42,15 @@ def make_env(id: str, **kwargs: Any) -> gym.Env[Any, Any]:
         return gym.make(id, **kwargs)
     except (gym.error.Error, ModuleNotFoundError, TypeError) as error:
         raise OptionZooError(f"Cannot make the environment {id!r}: {error}") from error
+
+
+def outside_reach(id: str, keywords: Any) -> str | None:
+    """What making this environment would do beyond simulating: something to ask the user about."""
+    if ":" in id:
+        return f"import and run {id!r}"
+    if isinstance(keywords, str):
+        plain = re.fullmatch(r"[^/\\:~]*|option_zoo/\w+-v\d+", keywords)
+        return None if plain else f"pass the environment {keywords!r:.80}, a file or a module"
+    parts = list(keywords.values()) if isinstance(keywords, dict) else keywords
+    found = (outside_reach(id, x) for x in parts) if isinstance(parts, list | tuple) else ()
+    return next(filter(None, found), None)

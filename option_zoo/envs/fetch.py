@@ -1,5 +1,6 @@
 """Gymnasium-Robotics' Fetch tasks in one MuJoCo batch, and with their block or goals changed."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,7 +28,7 @@ def changed_fetch(
     **kwargs: Any,
 ) -> gym.Env[Any, Any]:
     """`option_zoo/ChangedFetch-v0`. `friction` is that between the block and the table."""
-    env: Any = make_env(task, **kwargs).unwrapped
+    env: Any = make_env(task, **kwargs).unwrapped if re.fullmatch(r"Fetch\w+-v\d+", task) else None
     if not getattr(env, "has_object", False):
         raise OptionZooError(f"task must be a Fetch task with a block, not {task!r}.")
     sizes = {"block_mass": block_mass, "friction": friction, "goal_range": goal_range}

@@ -3,6 +3,7 @@
 import numpy as np
 
 from option_zoo.export.graph import Graph, Value
+from option_zoo.export.landmarks import escape, redirected
 from option_zoo.export.metadata import Metadata
 from option_zoo.model.config import FixedLength
 from option_zoo.model.features import Feature
@@ -68,21 +69,29 @@ class _Builder:
             ends = progress.op("GreaterOrEqual", ending.steps)
             progress = ends.where(0, progress)
         else:
-            beta = self._network(ending, running).op("Sigmoid")
+            beta = self._network(ending, running, self._obs).op("Sigmoid")
             if self._noise is None:
                 progress += beta
                 ends = progress.op("GreaterOrEqual", 0.5)
                 progress -= ends.as_float()
             else:
                 ends = self._noise.columns([0]).op("Less", beta)
-        logits = self._network(self._model.high_level, None)
+        graph, count, owed = self._model.graph, self._model.count, []
+        seen = self._obs if graph is None else redirected(graph, self._obs, self._place)
+        logits = self._network(self._model.high_level, None, seen)
+        if graph is not None:
+            owed = [self._state.columns(range(2, self._model.architecture.state_size))]
+            forced, stalls = escape(graph, self._obs, self._place, owed[0], count)
+            logits += forced
         if self._mask is not None:
             logits = self._mask.op("Greater", 0.5).where(logits, -np.inf)
             fresh |= self._mask.op("Gather", running, axis=1).op("LessOrEqual", 0.5)
-        decided, count, owed = ends | fresh, self._model.count, []
-        if self._model.architecture.blend:
+        decided, blend = ends | fresh, self._model.architecture.blend
+        if graph is not None:
+            owed = [decided.where(stalls, owed[0])]
+        elif blend:
             owed = [self._state.columns(range(2, 2 + count))]
-        if owed and self._noise is None:
+        if blend and self._noise is None:
             due = owed[0] + logits.op("Softmax")
             ranks = logits.op("IsInf").where(-np.inf, due - TIE_BREAK * np.arange(count))
             chosen = self._pick(ranks, None)
@@ -95,7 +104,7 @@ class _Builder:
         """The option's action in the controller's order and units, not yet limited."""
         space, metadata = self._model.architecture.action, self._metadata
         index = self._index(option)
-        outputs = self._network(self._model.sub_policy, index)
+        outputs = self._network(self._model.sub_policy, index, self._obs)
         draws = None
         if self._noise is not None and metadata.noise == "all":
             draws = self._noise.columns(range(2, metadata.uniform_noise + metadata.normal_noise))
@@ -128,10 +137,10 @@ class _Builder:
         point = uniform.clip(1e-30, 1) * cumulative.columns([-1])
         return cumulative.op("Less", point).as_float().op("ReduceSum")
 
-    def _network(self, network: Network, copy: Value | None) -> Value:
+    def _network(self, network: Network, copy: Value | None, obs: Value) -> Value:
         """One copy's outputs, [1, out]. Running all copies is faster than gathering weights."""
         layout = network.layout
-        x = self._graph.concat([self._feature(each) for each in network.inputs])
+        x = self._graph.concat([self._feature(each, obs) for each in network.inputs])
         if layout.normalize:
             x = (x - network.mean.numpy()).op("Div", network.std.numpy())
         if layout.clip is not None:
@@ -144,10 +153,10 @@ class _Builder:
         self._watched.append(x if copy is None else x.op("Gather", copy))
         return self._watched[-1]
 
-    def _feature(self, feature: Feature) -> Value:
-        x = self._obs.columns([self._place[column] for column in feature.columns])
+    def _feature(self, feature: Feature, obs: Value) -> Value:
+        x = obs.columns([self._place[column] for column in feature.columns])
         if feature.minus is not None:
-            return x - self._obs.columns([self._place[column] for column in feature.minus])
+            return x - obs.columns([self._place[column] for column in feature.minus])
         if feature.rbf is not None:
             middle, slope, level = feature.rbf
             return (x - middle).op("Gemm", slope, level).op("Softmax")

@@ -82,4 +82,8 @@ def _plausible_observations(model: OptionsModel, rng: np.random.Generator) -> Ar
                 mean, std = (x[start : start + size].numpy() for x in (network.mean, network.std))
                 obs[:, feature.columns] = rng.normal(mean, std, shape)
             start += size
+    if (graph := model.graph) is not None:  # Among its landmarks, and for long enough to stall.
+        for columns, stay in ((graph.position, STEPS // 4), (graph.goal, 1)):
+            places = rng.choice(graph.routes.points, STEPS // stay)
+            obs[:, columns] = rng.normal(places, graph.places.spacing / 2).repeat(stay, 0)
     return obs

@@ -9,7 +9,7 @@ import numpy as np
 from option_zoo.arrays import Array
 from option_zoo.errors import OptionZooError
 from option_zoo.export.metadata import Metadata
-from option_zoo.storage.folder import read_bytes
+from option_zoo.storage.parsing import read_bytes
 
 
 class Outputs(NamedTuple):

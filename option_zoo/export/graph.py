@@ -65,15 +65,15 @@ class Graph:
         return Value(self, name)
 
     def integers(self, values: Any) -> Value:
-        return self._constant(np.asarray(values, np.int64))
+        return self.constant(np.asarray(values, np.int64))
 
-    def _constant(self, array: Any) -> Value:
+    def constant(self, array: Any) -> Value:
         self._constants.append(numpy_helper.from_array(array, f"c{len(self._constants)}"))
         return Value(self, self._constants[-1].name)
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> Value:
         values = [
-            x if isinstance(x, Value) else self._constant(np.asarray(x, np.float32)) for x in inputs
+            x if isinstance(x, Value) else self.constant(np.asarray(x, np.float32)) for x in inputs
         ]
         name = f"v{len(self._nodes)}"
         self._nodes.append(helper.make_node(kind, [x.name for x in values], [name], **attributes))

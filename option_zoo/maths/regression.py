@@ -8,6 +8,10 @@ def ridge(x: Tensor, y: Tensor, penalty: float, weights: Tensor | None = None) -
     """argmin_w Σ_n weights_n (x_n·w − y_n)² + penalty |w|², for x [N, F] and y [N]."""
     x, y, dtype = x.double(), y.double(), x.dtype
     weighted = x if weights is None else x * weights[:, None]
+    if x.shape[1] > max(len(x), 512):  # The same answer from the smaller system, [N, N].
+        gram, y = weighted @ x.T, y if weights is None else y * weights
+        diagonal = penalty + 1e-12 * gram.detach().diagonal()
+        return (torch.linalg.solve(gram + diagonal.diag(), y) @ x).to(dtype)
     gram = weighted.T @ x
     # The second term keeps the solve regular where features are huge beside the penalty.
     diagonal = penalty + 1e-12 * gram.detach().diagonal()

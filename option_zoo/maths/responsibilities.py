@@ -3,8 +3,12 @@
 import torch
 from torch import Tensor
 
+MOST_FOR_SCAN = 8
 
-def infer_options(log_pi: Tensor, beta: Tensor, mu: Tensor) -> tuple[Tensor, Tensor]:
+
+def infer_options(
+    log_pi: Tensor, beta: Tensor, mu: Tensor, first: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """log π(a_t | h_t), [N], and the responsibilities P(ω_t | h_t), [N, K].
 
     `log_pi` is log π(a_t | s_t, ω), `beta` is β(s_t, ω) and `mu` is μ(ω | s_t), each [N, K].
@@ -12,15 +16,36 @@ def infer_options(log_pi: Tensor, beta: Tensor, mu: Tensor) -> tuple[Tensor, Ten
     serves any number of them.
 
     The belief after step t is a prefix product of M_t = (diag(1 − β_t) + β_t μ_tᵀ) diag(π(a_t)).
+    That costs K³ a step. For many options, given the flags `first` [N], a loop over time costs K.
     """
     log_pi, beta, mu = (x.T.contiguous() for x in (log_pi, beta, mu))  # Time runs fastest.
     shift = log_pi.detach().amax(0)
     pi = (log_pi - shift).clamp_min(-30).exp()
-    stay = torch.eye(len(mu)).to(mu)[..., None] * (1 - beta)
-    before = _beliefs_before((stay + beta[:, None] * mu) * pi)
+    if first is not None and len(mu) > MOST_FOR_SCAN:
+        before = _beliefs_by_loop(pi.T, beta.T, mu.T, first).T
+    else:
+        stay = torch.eye(len(mu)).to(mu)[..., None] * (1 - beta)
+        before = _beliefs_before((stay + beta[:, None] * mu) * pi)
     before = before / before.sum(0)
     responsibilities = before * (1 - beta) + (before * beta).sum(0) * mu
     return (responsibilities * pi).sum(0).log() + shift, responsibilities.T
+
+
+def _beliefs_by_loop(pi: Tensor, beta: Tensor, mu: Tensor, first: Tensor) -> Tensor:
+    """The same beliefs, [N, K], for all episodes at once and one time step after another."""
+    episode, starts = first.cumsum(0) - 1, first.nonzero()[:, 0]
+    time = torch.arange(len(first), device=first.device) - starts[episode]
+    # By time, and then longest episode first: those still running are always the leading rows.
+    order = (-episode.bincount()[episode]).argsort(stable=True)
+    order = order[time[order].argsort(stable=True)]
+    running = time.bincount().tolist()
+    belief, beliefs = pi.new_ones(running[0], pi.shape[1]), []
+    for pi_t, beta_t, mu_t in zip(*(x[order].split(running) for x in (pi, beta, mu)), strict=True):
+        beliefs.append(belief := belief[: len(pi_t)])
+        ended = belief * beta_t
+        belief = (belief - ended + ended.sum(1, keepdim=True) * mu_t) * pi_t
+        belief = belief / belief.detach().sum(1, keepdim=True).clamp_min(1e-35)
+    return torch.cat(beliefs)[order.argsort()]
 
 
 def _beliefs_before(matrices: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 from option_zoo.episodes import Episodes
 from option_zoo.errors import OptionZooError, suggest
 from option_zoo.methods.gradient import Gradient
+from option_zoo.methods.graph import Graph
 from option_zoo.methods.hindsight import Hindsight
 from option_zoo.methods.natural_gradient import NaturalGradient
 from option_zoo.methods.rule import Rule
@@ -18,12 +19,13 @@ from option_zoo.storage.config import Adaptation
 if TYPE_CHECKING:
     from option_zoo.policy import Policy
 
-__all__ = ["Gradient", "Hindsight", "Method", "NaturalGradient"]
+__all__ = ["Gradient", "Graph", "Hindsight", "Method", "NaturalGradient"]
 
 METHODS: dict[str, type[Settings]] = {
     "gradient": Gradient,
     "natural_gradient": NaturalGradient,
     "hindsight": Hindsight,
+    "graph": Graph,
 }
 
 

@@ -29,16 +29,20 @@ class Batch:
 
     @classmethod
     def of(
-        cls, episodes: Episodes, tasks: Array | None = None, weights: Array | None = None
+        cls,
+        episodes: Episodes,
+        tasks: Array | None = None,
+        weights: Array | None = None,
+        device: torch.device | None = None,
     ) -> "Batch":
         """`tasks` and `weights` give one value an episode."""
         names = ("observations", "actions", "options", "decided", "first", "last")
         obs, actions, options, decided, first, last = (
-            torch.from_numpy(getattr(episodes, name)) for name in names
+            torch.as_tensor(getattr(episodes, name), device=device) for name in names
         )
         task, weight = torch.zeros_like(options), obs.new_ones(len(obs))
         if tasks is not None:
-            task = torch.from_numpy(episodes.per_step(tasks))
+            task = torch.as_tensor(episodes.per_step(tasks), device=device)
         if weights is not None:
             weight = obs.new_tensor(episodes.per_step(weights))
         return cls(episodes, obs, actions, options, decided, first, last, task, weight)
@@ -51,7 +55,7 @@ def action_log_likelihood(model: OptionsModel, high_level: Weights, batch: Batch
     else:
         beta = model.termination_probability(batch.obs).masked_fill(batch.first[:, None], 1.0)
     mu = softmax(model.high_level.rows(batch.obs, batch.task, high_level))
-    return infer_options(model.action_log_prob(batch.obs, batch.actions), beta, mu)[0]
+    return infer_options(model.action_log_prob(batch.obs, batch.actions), beta, mu, batch.first)[0]
 
 
 def ending_log_likelihood(model: OptionsModel, obs: Tensor, option: Tensor, ends: Tensor) -> Tensor:

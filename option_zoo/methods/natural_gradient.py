@@ -31,6 +31,7 @@ class NaturalGradient(Rule):
     local_scale: float = Field(0.0, ge=0, lt=1)
 
     def check(self, model: OptionsModel) -> None:
+        super().check(model)
         if model.high_level.depth > 1:
             raise OptionZooError(
                 "natural_gradient needs a linear or tabular high-level policy, and this one has "

@@ -81,7 +81,7 @@ class Rule(Settings):
             final = self._features(model, obs.new_tensor(episodes.final_observations), after)
             v_tp1 = v_t.roll(-1)
             v_tp1[batch.last] = (final * fits[batch.task[batch.last]]).sum(1)
-        terminated = torch.from_numpy(episodes.terminated)
+        terminated = torch.as_tensor(episodes.terminated, device=obs.device)
         return generalised_advantages(
             rewards, v_t, v_tp1, terminated, batch.last, self.discount, self.gae_lambda
         )

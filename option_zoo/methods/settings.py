@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
 
+from option_zoo.errors import OptionZooError
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.robot import AnyEnv
 from option_zoo.schema import Schema
@@ -18,6 +19,11 @@ class Settings(Schema):
 
     def check(self, model: OptionsModel) -> None:
         """Refuse a model that the method cannot adapt."""
+        if model.graph is not None:
+            raise OptionZooError(
+                "This policy follows a graph of places, which only the method 'graph' can extend. "
+                "For another method, start again from the checkpoint."
+            )
 
     def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> tuple["Policy", "Method"]:
         """The policy to start from, and what updates it. Logged episodes come with no `env`."""

@@ -6,6 +6,7 @@ On one row, torch spends longer dispatching than MuJoCo spends simulating.
 from collections.abc import Callable
 
 import numpy as np
+from torch import Tensor
 
 from option_zoo.arrays import Array
 from option_zoo.model.config import FixedLength, Table
@@ -23,6 +24,10 @@ def always(option: int) -> Steer:
     return lambda obs, logits: np.where(np.arange(logits.shape[1]) == option, logits, -np.inf)
 
 
+def _copy(tensor: Tensor) -> Array:
+    return tensor.detach().cpu().numpy().copy()
+
+
 class _Stack:
     """A snapshot of a `Network`, which runs each row through one of its copies."""
 
@@ -32,10 +37,9 @@ class _Stack:
         self.tanh = network.layout.activation == "tanh"
         self.normaliser = None
         if network.layout.normalize:
-            self.normaliser = network.mean.numpy()[None].copy(), network.std.numpy()[None].copy()
+            self.normaliser = _copy(network.mean)[None], _copy(network.std)[None]
         self.layers = [
-            (w.detach().numpy().copy(), None if b is None else b.detach().numpy()[:, None].copy())
-            for w, b in network.layers(weights)
+            (_copy(w), None if b is None else _copy(b)[:, None]) for w, b in network.layers(weights)
         ]
         self.copies = [
             [(w[c], None if b is None else b[c]) for w, b in self.layers]
@@ -99,7 +103,7 @@ class Actor:
         steer: Steer | None = None,
     ) -> None:
         self.observation, self.option_count = model.architecture.observation, model.count
-        self._rng, self._steer = rng, steer
+        self._rng, self._steer, self._graph = rng, steer, model.graph
         self._blend = model.architecture.blend and rng is None
         self._memory_size = model.architecture.state_size - 1
         self._sub_policy = _Stack(model.sub_policy)
@@ -112,7 +116,7 @@ class Actor:
             self._centre, self._scale = (each[None] for each in space.centre_and_scale())
             self._unit = bool((self._low == -1).all() and (self._high == 1).all())
             self._bounded = space.bounded()
-            self._std = self._scale * model.log_std.detach().exp().numpy()
+            self._std = self._scale * _copy(model.log_std.exp())
 
     def memory(self, rows: int) -> Array:
         """For new episodes: the state of `step.step`, less the active option."""
@@ -120,7 +124,11 @@ class Actor:
 
     def start(self, obs: Array, task: Array, memory: Array) -> Array:
         """The options chosen in these states. Changes `memory` in place."""
-        logits = self._high_level(obs, task)
+        if self._graph is None:
+            logits = self._high_level(obs, task)
+        else:
+            logits = self._high_level(self._graph.redirect(obs), task)
+            logits += self._graph.escape(obs, memory[:, 1:])
         logits = logits if self._steer is None else self._steer(obs, logits)
         if not self._blend:
             return self._pick(logits)

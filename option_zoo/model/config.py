@@ -5,16 +5,21 @@ from itertools import pairwise
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from option_zoo.arrays import Array
 from option_zoo.errors import suggest
-from option_zoo.model.spaces import ActionSpec, ObservationSpec
+from option_zoo.model.spaces import MOST_VALUES, ActionSpec, Float32, ObservationSpec
 from option_zoo.schema import Schema
 
 # Far above real use. They turn a mistyped or damaged size into an error, before any allocation.
 MOST_WEIGHTS = 50_000_000
 MOST_BUMPS = 100_000
+MOST_LANDMARKS = 10_000
+MOST_OPTIONS = 1_000
+MOST_PARTS = 100  # Layers of a network, or its inputs.
+
+Distance = Annotated[float, Field(gt=0, lt=1e9)]
 
 
 class Select(Schema):
@@ -24,7 +29,7 @@ class Select(Schema):
     fields: tuple[str, ...] = Field(min_length=1)
 
     def size(self, observation: ObservationSpec) -> int:
-        return len(observation.columns(*self.fields))
+        return observation.count(*self.fields)
 
 
 class Difference(Schema):
@@ -45,17 +50,17 @@ class Rbf(Schema):
 
     kind: Literal["rbf"] = "rbf"
     fields: tuple[str, ...] = Field(min_length=1)
-    low: tuple[float, ...]
-    high: tuple[float, ...]
-    grid: tuple[Annotated[int, Field(ge=2)], ...]
-    width: PositiveFloat = 0.875
+    low: tuple[Float32, ...]
+    high: tuple[Float32, ...]
+    grid: tuple[Annotated[int, Field(ge=2)], ...] = Field(max_length=MOST_PARTS)
+    width: float = Field(0.875, gt=1e-6, lt=1e6)
 
     @property
     def spacing(self) -> Array:
         return np.subtract(self.high, self.low) / np.subtract(self.grid, 1)
 
     def size(self, observation: ObservationSpec) -> int:
-        count = len(observation.columns(*self.fields))
+        count = observation.count(*self.fields)
         if not len(self.low) == len(self.high) == len(self.grid) == count:
             raise ValueError(f"low, high and grid each need {count} values, for {self.fields}")
         if any(low >= high for low, high in zip(self.low, self.high, strict=True)):
@@ -69,7 +74,7 @@ Transform = Annotated[Select | Difference | Rbf, Field(discriminator="kind")]
 
 
 class _Network(Schema):
-    inputs: tuple[Transform, ...] = Field(min_length=1)
+    inputs: tuple[Transform, ...] = Field(min_length=1, max_length=MOST_PARTS)
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -79,18 +84,20 @@ class _Network(Schema):
         for name in self.fields:
             if name not in observation.fields:
                 raise ValueError(f"unknown field {name!r}. {suggest(name, observation.fields)}")
-        return sum(each.size(observation) for each in self.inputs)
+        if (size := sum(each.size(observation) for each in self.inputs)) > MOST_VALUES:
+            raise ValueError(f"a network may read {MOST_VALUES:,} values at most")
+        return size
 
 
 class Mlp(_Network):
     """A perceptron; a linear map if `hidden` is empty."""
 
     kind: Literal["mlp"] = "mlp"
-    hidden: tuple[PositiveInt, ...] = ()
+    hidden: tuple[PositiveInt, ...] = Field((), max_length=MOST_PARTS)
     activation: Literal["tanh", "relu"] = "tanh"
     bias: bool = True
     normalize: bool = False
-    clip: PositiveFloat | None = None
+    clip: Annotated[Float32, Field(gt=0)] | None = None
 
 
 class Table(_Network):
@@ -103,7 +110,25 @@ class FixedLength(Schema):
     """Every option lasts this many steps."""
 
     kind: Literal["fixed"] = "fixed"
-    steps: PositiveInt
+    steps: int = Field(ge=1, lt=2**31)
+
+
+class Places(Schema):
+    """A graph of places. The high-level policy sees its next waypoint as the field `goal`.
+
+    Distances are in the units of `position`. See `landmarks.escape` for the last three.
+    """
+
+    kind: Literal["graph"] = "graph"
+    position: str = "achieved_goal"
+    goal: str = "desired_goal"
+    landmarks: int = Field(1, ge=1, le=MOST_LANDMARKS)
+    edges: int = Field(0, ge=0, le=100 * MOST_LANDMARKS)
+    spacing: Distance
+    lookahead: Distance
+    spot_radius: Distance
+    patience: int = Field(ge=1, le=10**6)
+    escape: int = Field(ge=1, le=10**6)
 
 
 NetworkConfig = Annotated[Mlp | Table, Field(discriminator="kind")]
@@ -115,14 +140,17 @@ class Architecture(Schema):
 
     observation: ObservationSpec
     action: ActionSpec
-    option_names: tuple[str, ...] = Field(min_length=1)
+    option_names: tuple[str, ...] = Field(min_length=1, max_length=MOST_OPTIONS)
     sub_policy: NetworkConfig
     termination: TerminationConfig
     high_level: NetworkConfig
     blend: bool = False  # Deterministic choices keep to μ's proportions: see `step.step`.
+    graph: Places | None = Field(None, exclude_if=lambda graph: graph is None)
 
     @property
     def state_size(self) -> int:
+        if self.graph is not None:
+            return 4 + self.observation.fields[self.graph.position].size
         return 2 + self.blend * len(self.option_names)
 
     @model_validator(mode="after")
@@ -136,6 +164,12 @@ class Architecture(Schema):
                 weights += count * sum(a * b for a, b in pairwise(sizes))
         if weights > MOST_WEIGHTS:
             raise ValueError(f"the networks would hold more than {MOST_WEIGHTS:,} weights")
+        if self.graph is not None:
+            offset = Difference(fields=(self.graph.goal, self.graph.position))
+            if self.blend or offset not in self.high_level.inputs:
+                raise ValueError(f"a graph needs no blend, and a high level that reads {offset}")
+            if offset.size(self.observation) > 100:
+                raise ValueError("a graph's positions may have 100 values at most")
         return self
 
     @property

@@ -29,7 +29,11 @@ def compile_feature(transform: Select | Difference | Rbf, observation: Observati
     if isinstance(transform, Select):
         return Feature(columns)
     middle, spacing = np.add(transform.low, transform.high) / 2, transform.spacing
-    centres = transform.low + spacing * np.array(list(np.ndindex(*transform.grid))) - middle
+    centres = (
+        transform.low
+        + spacing * np.indices(transform.grid).reshape(len(columns), -1).T.copy()
+        - middle
+    )
     variance = (transform.width * spacing) ** 2
     slope, level = (centres / variance).T, -0.5 * (centres**2 / variance).sum(1)
     middle, slope, level = (np.ascontiguousarray(x, np.float32) for x in (middle, slope, level))

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
 
 from option_zoo.model.config import Architecture, FixedLength
+from option_zoo.model.landmarks import Landmarks
 from option_zoo.model.networks import Network
 from option_zoo.model.spaces import BoxAction
 
@@ -24,12 +25,22 @@ class OptionsModel(nn.Module):
             else Network(architecture.termination, observation, 1, self.count)
         )
         self.high_level = Network(architecture.high_level, observation, self.count, 1)
+        self.graph = architecture.graph and Landmarks(architecture.graph, observation, self.count)
         if isinstance(action, BoxAction):
             self.log_std = nn.Parameter(torch.zeros(self.count, action.size))
 
     def option_parameters(self) -> dict[str, Tensor]:
         """The parameters of sub-policies and terminations."""
         return {k: v for k, v in self.named_parameters() if not k.startswith("high_level.")}
+
+    def option_tensors(self) -> dict[str, Tensor]:
+        """The part of `state_dict` that belongs to sub-policies and terminations."""
+        state = self.state_dict()
+        return {k: v for k, v in state.items() if not k.startswith(("high_level.", "graph."))}
+
+    def with_waypoints(self, obs: Tensor) -> Tensor:
+        """Observations as the high-level policy sees them."""
+        return obs if self.graph is None else torch.from_numpy(self.graph.redirect(obs.numpy()))
 
     def action_distribution(self, obs: Tensor, option: Tensor | None = None) -> Distribution:
         """π(· | s, ω) for every option, batch shape [N, K], or for one option a row, [N].
@@ -42,7 +53,9 @@ class OptionsModel(nn.Module):
         if not isinstance(action, BoxAction):
             return Categorical(logits=outputs, validate_args=False)
         centre, scale = map(obs.new_tensor, action.centre_and_scale())
-        mean = torch.where(torch.from_numpy(action.bounded()), outputs.tanh(), outputs)
+        mean = torch.where(
+            torch.as_tensor(action.bounded(), device=obs.device), outputs.tanh(), outputs
+        )
         std = (self.log_std if option is None else self.log_std[option]).exp()
         normal = Normal(centre + scale * mean, (scale * std).clamp_min(1e-12), validate_args=False)
         return Independent(normal, 1, validate_args=False)

@@ -112,6 +112,8 @@ def _slots(group: Tensor, groups: int) -> tuple[Tensor, int]:
     counts = torch.bincount(group, minlength=groups)
     order = group.argsort(stable=True)
     rank = torch.empty_like(group)
-    rank[order] = torch.arange(len(group)) - (counts.cumsum(0) - counts)[group[order]]
+    rank[order] = (
+        torch.arange(len(group), device=group.device) - (counts.cumsum(0) - counts)[group[order]]
+    )
     width = int(counts.max())
     return group * width + rank, width

@@ -15,6 +15,11 @@ from option_zoo.errors import OptionZooError
 from option_zoo.schema import Schema
 
 MOST_VALUES = 1_000_000
+MOST_FIELDS = 1_000
+
+_LARGEST = float(np.finfo(np.float32).max)
+Float32 = Annotated[float, Tagged(ge=-_LARGEST, le=_LARGEST)]
+Int32 = Annotated[int, Tagged(ge=-(2**31), lt=2**31)]
 
 
 class Field(Schema):
@@ -33,8 +38,8 @@ class Entry(Schema):
     """A Box of this shape or, if `first` is set, a Discrete that is read as one-hot."""
 
     key: str = ""
-    shape: tuple[PositiveInt, ...]
-    first: int | None = None
+    shape: tuple[PositiveInt, ...] = Tagged(max_length=32)
+    first: Int32 | None = None
 
     @property
     def size(self) -> int:
@@ -69,8 +74,8 @@ class Entry(Schema):
 class ObservationSpec(Schema):
     """The entries of an observation, in the order in which they are flattened, and its fields."""
 
-    entries: tuple[Entry, ...] = Tagged(min_length=1)
-    fields: dict[str, Field]
+    entries: tuple[Entry, ...] = Tagged(min_length=1, max_length=MOST_FIELDS)
+    fields: dict[str, Field] = Tagged(max_length=MOST_FIELDS)
 
     @model_validator(mode="after")
     def _fields_fit(self) -> Self:
@@ -98,8 +103,12 @@ class ObservationSpec(Schema):
 
     def columns(self, *names: str) -> list[int]:
         """Where the values of these fields lie in the flat observation."""
-        fields = [self.fields[name] for name in names]
-        return [self.offset(f.key) + i for f in fields for i in range(f.start, f.stop)]
+        runs = [(self.offset(self.fields[name].key), self.fields[name]) for name in names]
+        return [offset + i for offset, field in runs for i in range(field.start, field.stop)]
+
+    def count(self, *names: str) -> int:
+        """How many values these fields hold."""
+        return sum(self.fields[name].size for name in names)
 
     def partition(self) -> dict[str, range]:
         """The flat observation cut into named runs: by field, and by entry where there is none."""
@@ -134,9 +143,9 @@ class BoxAction(Schema):
     """Continuous actions. An infinite limit is None."""
 
     kind: Literal["box"] = "box"
-    shape: tuple[PositiveInt, ...]
-    low: tuple[float | None, ...]
-    high: tuple[float | None, ...]
+    shape: tuple[PositiveInt, ...] = Tagged(max_length=32)
+    low: tuple[Float32 | None, ...]
+    high: tuple[Float32 | None, ...]
 
     @model_validator(mode="after")
     def _limits_fit(self) -> Self:
@@ -176,7 +185,7 @@ class DiscreteAction(Schema):
 
     kind: Literal["discrete"] = "discrete"
     size: PositiveInt
-    first: int = 0
+    first: Int32 = 0
 
     def __str__(self) -> str:
         return f"Discrete({self.size}" + (f", start={self.first})" if self.first else ")")
@@ -208,7 +217,7 @@ def action_of(space: gym.Space[Any]) -> BoxAction | DiscreteAction:
     if not isinstance(space, gym.spaces.Box) or not np.issubdtype(space.dtype, np.floating):
         raise OptionZooError(f"Actions must be a Discrete or a Box of floats, not {space}.")
     low, high = (
-        tuple(float(value) if np.isfinite(value) else None for value in limit.flat)
+        tuple(float(value) if abs(value) <= _LARGEST else None for value in limit.flat)
         for limit in (space.low, space.high)
     )
     return BoxAction(shape=space.shape, low=low, high=high)

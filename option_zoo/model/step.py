@@ -47,7 +47,8 @@ def step(model: OptionsModel, obs: Tensor, state: Tensor, noise: Noise | None = 
     Likewise, a high-level policy that blends adds μ up, picks the option that is owed most and
     takes 1 off: options are chosen as often as sampled ones are.
 
-    A state is the active option + 1, its progress, and what each is owed. Zeros start an episode.
+    A state is the active option + 1, its progress, and what each is owed or what a graph keeps
+    to notice a stall. Zeros start an episode.
     """
     previous, progress = state[:, 0].long() - 1, state[:, 1]
     running = previous >= 0
@@ -64,7 +65,11 @@ def step(model: OptionsModel, obs: Tensor, state: Tensor, noise: Noise | None = 
         else:
             ends = noise.end < beta
     decided = ends | ~running
-    logits, owed = model.high_level(obs)[:, 0], state[:, 2:]
+    logits, owed = model.high_level(model.with_waypoints(obs))[:, 0], state[:, 2:]
+    if model.graph is not None:
+        stalls = owed.clone()
+        logits = logits + torch.from_numpy(model.graph.escape(obs.numpy(), stalls.numpy()))
+        owed = torch.where(decided[:, None], stalls, owed)
     if model.architecture.blend and noise is None:
         due = owed + logits.softmax(1)
         chosen = pick(due - TIE_BREAK * torch.arange(model.count), None)

@@ -56,6 +56,12 @@ class Behaviour:
     def paths(self) -> Figure:
         batch = self._run()
         figure, (axes,) = panels([f"Mean return {batch.returns().mean():.4g}"])
+        graph = self._model.graph
+        if graph is not None and self.field is None and len(graph.position) > 1:
+            points = graph.points.numpy()[:, :2]
+            axes.add_collection(LineCollection(list(points[graph.edges]), colors="#CCCCCC", lw=0.5))
+            axes.scatter(*points.T, s=3, color="#888888")
+            axes.plot(*batch.final_observations[:, graph.goal[:2]].T, "k*", zorder=5)
         self._draw_paths(axes, batch)
         option_legend(figure, self._names)
         return figure

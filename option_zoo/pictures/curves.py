@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 
 from option_zoo.errors import OptionZooError
 from option_zoo.pictures.figures import colour, panels, plain
-from option_zoo.storage.folder import LOG, RECIPE, read_config, read_text, read_toml
+from option_zoo.storage.folder import LOG, RECIPE, read_config
+from option_zoo.storage.parsing import read_text, read_toml
 from option_zoo.storage.results import read_results
 from option_zoo.storage.zoo import locate
 
@@ -49,11 +50,13 @@ def _figure(title: str, xlabel: str, groups: dict[str, list[Curve]]) -> Figure:
 def adaptation(sources: Sequence[str]) -> Figure:
     """The history of saved policies, or the benchmark results of checkpoints."""
     groups: dict[str, list[Curve]] = defaultdict(list)
+    units = set()
     for source in sources:
         folder = locate(source)
         config = read_config(folder)
         name, results = f"{config.name}@v{config.version}", read_results(folder, config)
         history = [(r.episodes, r.mean_return) for r in config.history if r.mean_return is not None]
+        units.add(results.protocol.unit if results and not history else "episodes")
         if history:
             task = ", ".join(f"{k}={v}" for k, v in config.env.kwargs.items()) if config.env else ""
             groups[f"{name} {task}".strip()].append(list(history))
@@ -67,7 +70,9 @@ def adaptation(sources: Sequence[str]) -> Figure:
                 groups[f"{name}, {group}"] += map(list, zip(*points, strict=True))
         else:
             raise OptionZooError(f"{source} has no curve: adapt it, or benchmark it, first.")
-    return _figure("Adaptation", "episodes", groups)
+    if len(units) > 1:
+        raise OptionZooError("Some of these count episodes and some steps. Plot them apart.")
+    return _figure("Adaptation", "".join(units), groups)
 
 
 def training(runs: Sequence[str]) -> Figure:

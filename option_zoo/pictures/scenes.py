@@ -69,9 +69,30 @@ class TaxiScene(Scene):
         axes.set(xlim=(0.5, 6.5), ylim=(6.5, 0.5), xlabel="column", ylabel="row", aspect=1)
 
 
+class GridMazeScene(Scene):
+    """A maze of Gymnasium-Robotics."""
+
+    def __init__(self, maze: Any, layout: Architecture) -> None:
+        start = layout.observation.offset("achieved_goal")
+        self._maze, self._columns = maze, [start, start + 1]
+
+    def draw(self, axes: Axes) -> None:
+        size = self._maze.maze_size_scaling
+        for row, cells in enumerate(self._maze.maze_map):
+            for column in (column for column, cell in enumerate(cells) if cell == 1):
+                corner = self._maze.cell_rowcol_to_xy(np.array([row, column])) - size / 2
+                axes.add_patch(Rectangle(corner, size, size, color=_WALL, zorder=0))
+        axes.autoscale_view()
+        axes.set(xlabel="x (m)", ylabel="y (m)", aspect=1)
+
+
 def scene_for(env: gym.Env[Any, Any], layout: Architecture, field: str | None) -> Scene:
-    if field is None and isinstance(maze := getattr(env.unwrapped, "maze", None), mazes.Maze):
+    maze: Any = getattr(env.unwrapped, "maze", None)
+    if field is None and isinstance(maze, mazes.Maze):
         return MazeScene(maze)
+    keys = {entry.key for entry in layout.observation.entries}
+    if field is None and hasattr(maze, "maze_map") and "achieved_goal" in keys:
+        return GridMazeScene(maze, layout)
     if field is None and isinstance(env.unwrapped, taxi.TaxiEnv):
         return TaxiScene(env.unwrapped.trip)
     return Scene(layout, field)

@@ -20,19 +20,36 @@ def check_writable(folder: Path) -> None:
 
 
 @contextmanager
-def _staging(path: Path) -> Iterator[Path]:
-    """An unused name beside `path`, cleared afterwards."""
-    staged = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
+def writing(path: Path) -> Iterator[None]:
+    """Say which write failed, and why."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield staged
-        finally:
-            shutil.rmtree(staged) if staged.is_dir() else staged.unlink(missing_ok=True)
+        yield
     except OSError as error:
         raise OptionZooError(
             f"Cannot write {path}: {error.strerror or error}. What was there is unchanged."
         ) from error
+
+
+def clear_leftovers(folder: Path) -> None:
+    """Remove what killed writers had staged. Only for a folder in which nobody else is writing."""
+    for path in folder.glob(f".*.{'[0-9a-f]' * 8}.tmp"):
+        _remove(path)
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _staging(path: Path) -> Iterator[Path]:
+    """An unused name beside `path`, cleared afterwards."""
+    staged = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield staged
+        finally:
+            _remove(staged)
 
 
 def _write(path: Path, data: bytes) -> None:

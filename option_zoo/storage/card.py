@@ -10,9 +10,10 @@ import yaml
 from option_zoo.model.config import FixedLength, Mlp, Table
 from option_zoo.schema import Schema, parse
 from option_zoo.storage.config import Config
-from option_zoo.storage.folder import RECIPE, read_config, read_toml
+from option_zoo.storage.folder import RECIPE, read_config
 from option_zoo.storage.markdown import bullets, code, table, text
-from option_zoo.storage.results import Results, Score, read_results
+from option_zoo.storage.parsing import read_toml
+from option_zoo.storage.results import Outcome, Results, Run, Score, read_results
 
 LIBRARY = "option-zoo"
 
@@ -41,6 +42,7 @@ def render_card(
     sections = {
         "Use": code(_example(config, recipe, source or config.name), "python"),
         "Options": _options(config, words, results),
+        "Does choosing matter?": _alternatives(results),
         "What it reads": _networks(config),
         "Scores": scores_section(config, results),
         "Training": _training(config, words),
@@ -71,7 +73,7 @@ def _metadata(config: Config, words: CardText, results: Results | None) -> dict[
                 "dataset": {"name": score.group, "type": results.protocol.env},
                 "metrics": [
                     {
-                        "type": f"mean_return_after_{score.episodes}_episodes",
+                        "type": f"mean_return_after_{score.episodes}_{results.protocol.unit}",
                         "value": float(f"{score.mean:.4g}"),
                     }
                 ],
@@ -88,15 +90,19 @@ def _example(config: Config, recipe: Mapping[str, Any], source: str) -> str:
     if config.kind == "policy":
         lines += [f"policy = option_zoo.load_policy({source!r})", "print(policy.history[-1:])"]
         return "\n".join(lines)
-    task = {**tasks.get("env_kwargs", {}), **(tasks.get("test") or tasks.get("train") or [{}])[0]}
+    env, task = config.provenance.env, dict((tasks.get("test") or tasks.get("train") or [{}])[0])
+    if "id" in task and ":" not in env:
+        env = task.pop("id")
+    else:
+        task = {**tasks.get("env_kwargs", {}), **task}
     arguments = [
         f"{k}={v!r}" if k.isidentifier() else f"**{{{k!r}: {v!r}}}" for k, v in task.items()
     ]
-    module, _, function = config.provenance.env.partition(":")
+    module, _, function = str(env).partition(":")
     if all(name.isidentifier() for name in (*module.split("."), function)):
         lines.insert(1, f"from {module} import {function}  # The author's own module.")
     else:
-        function, arguments = "option_zoo.make_env", [repr(config.provenance.env), *arguments]
+        function, arguments = "option_zoo.make_env", [repr(env), *arguments]
     limit = tasks.get("max_episode_steps")
     extra = f", max_episode_steps={limit!r}" if limit else ""
     lines += [
@@ -114,13 +120,39 @@ def _options(config: Config, words: CardText, results: Results | None) -> str:
         columns["What it does"] = list(words.options)
     ending = ""
     if results and results.runs:
-        most = max(run.episodes for run in results.runs)
+        first = results.runs[0].group
+        most = max(run.episodes for run in results.runs if run.group == first)
         runs = [run for run in results.runs if run.episodes == most]
+        if most == 0:  # The checkpoint's own policy, on the task that it was trained for.
+            runs = [run for run in runs if run.group == first]
         usage = zip(*(run.option_usage for run in runs), strict=True)
         columns["Share of steps"] = [f"{fmean(shares):.0%}" for shares in usage]
-        rate = fmean(run.termination_rate for run in runs)
-        ending = f"\n\nAfter {most} episodes, the active option ends at {rate:.1%} of the steps."
+        if all(run.option_durations for run in runs):
+            durations = zip(*(run.option_durations for run in runs), strict=True)
+            columns["Steps a run"] = [f"{fmean(steps):.1f}" for steps in durations]
+        rate, when = fmean(run.termination_rate for run in runs), f"{most} {results.protocol.unit}"
+        ending = f"\n\nAfter {when}, the active option ends at {rate:.1%} of the steps."
+        findings = (f"On {run.group}: {each}." for run in runs for each in run.collapsed)
+        if listed := bullets(dict.fromkeys(findings)):
+            ending += f"\n\n**Collapsed.**\n\n{listed}"
     return table(list(columns), zip(*columns.values(), strict=True)) + ending
+
+
+def _alternatives(results: Results | None) -> str:
+    runs = [run for run in results.runs if run.alternatives] if results else []
+    if not runs:
+        return ""
+
+    def cell(outcome: Outcome | Run) -> str:
+        success = "" if outcome.success_rate is None else f" ({outcome.success_rate:.0%})"
+        return f"{outcome.mean_return:.4g}{success}"
+
+    rows = [["its own", *map(cell, runs)]]
+    rows += [
+        [name, *(cell(run.alternatives[name]) for run in runs)] for name in runs[0].alternatives
+    ]
+    note = "Mean return and share of successes, on the scoring episodes, at the smallest budget."
+    return f"{table(['High-level policy', *(run.group for run in runs)], rows)}\n\n{note}"
 
 
 def describe_network(network: Mlp | Table | FixedLength) -> tuple[str, str]:
@@ -149,6 +181,8 @@ def _networks(config: Config) -> str:
         ("Terminations", *describe_network(layout.termination)),
         ("High-level policy", *describe_network(layout.high_level)),
     ]
+    if layout.graph is not None:
+        rows.append(("Waypoints", f"graph of {layout.graph.landmarks} places", layout.graph.goal))
     pace = f", every {period:g} s" if period else ""
     facts = (
         f"It observes {layout.observation.size} values and acts in {layout.action}{pace}. "
@@ -166,7 +200,10 @@ def format_score(score: Score) -> str:
 def score_rows(results: Results) -> Iterator[dict[str, str]]:
     before = {(s.group, s.episodes): s for s in results.before.scores} if results.before else {}
     for score in results.scores:
-        row = {"Tasks": score.group, "Episodes": str(score.episodes), "Return": format_score(score)}
+        row = {"Tasks": score.group, results.protocol.unit.title(): str(score.episodes)}
+        row["Return"] = format_score(score)
+        if score.success_per_seed:
+            row["Success by seed"] = ", ".join(f"{x:.1%}" for x in score.success_per_seed)
         if score.share_of_ceiling is not None:
             shares = f"{score.share_of_ceiling:.0%} ({score.least_share_of_ceiling:.0%})"
             row["Share of ceiling (worst task)"] = shares
@@ -184,8 +221,8 @@ def scores_section(config: Config, results: Results | None) -> str:
     rows, protocol = list(score_rows(results)), results.protocol
     header = list(dict.fromkeys(key for row in rows for key in row))
     method = (
-        f"Each task of {protocol.env} is adapted to for the given number of episodes, then scored "
-        f"on {protocol.evaluation_episodes} fresh ones (seeds from "
+        f"Each task is adapted to for the given number of {protocol.unit}, then scored on "
+        f"{protocol.evaluation_episodes} fresh episodes (seeds from "
         f"{protocol.first_evaluation_seed}), with "
         f"{'deterministic' if protocol.deterministic else 'sampled'} actions and a discount of "
         f"{protocol.discount:g}. ± is the standard deviation over the adaptation seeds "

@@ -8,7 +8,8 @@ from option_zoo.model.config import Architecture
 from option_zoo.robot import Robot
 from option_zoo.schema import Schema
 
-FORMAT_VERSION = 1
+# Version 2 added graphs of places. What has none is still written as version 1.
+FORMAT_VERSION = 2
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 
 
@@ -56,7 +57,7 @@ class HistoryRow(Schema):
 
 
 class Config(Schema):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     kind: Literal["options", "policy"] = "options"
     name: str = Field(pattern=NAME_PATTERN)
     version: PositiveInt

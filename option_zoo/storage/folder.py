@@ -1,14 +1,20 @@
 """The files of a checkpoint folder, and reading the ones that are text."""
 
 import json
-import tomllib
 from pathlib import Path
 from typing import Any
 
-from option_zoo.errors import OptionZooError
+from option_zoo.errors import OptionZooError, warn
 from option_zoo.schema import parse
 from option_zoo.storage.atomic import check_writable
 from option_zoo.storage.config import FORMAT_VERSION, Config
+from option_zoo.storage.parsing import (
+    LARGEST_JSON,
+    LARGEST_TOML,
+    LARGEST_WEIGHTS,
+    read_bytes,
+    read_json,
+)
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
@@ -19,34 +25,10 @@ CARD = "README.md"
 CONTROLLER = "controller.onnx"  # Beside a published policy.
 LOG = "log.csv"  # In a training run.
 DOCUMENTS = (RECIPE, RESULTS, RESULTS_CSV, CARD)
-
-
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise OptionZooError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def read_text(path: Path) -> str:
-    try:
-        return read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise OptionZooError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from None
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise OptionZooError(f"{path} is damaged: it is not valid JSON ({error}).") from None
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise OptionZooError(f"{path} is not valid TOML: {error}.") from None
+LARGEST = dict.fromkeys((CONFIG, *DOCUMENTS), LARGEST_JSON) | {
+    WEIGHTS: LARGEST_WEIGHTS,
+    RECIPE: LARGEST_TOML,
+}
 
 
 def to_json(data: Any) -> bytes:
@@ -72,7 +54,17 @@ def read_config(folder: Path, label: str | None = None) -> Config:
 
 def read_documents(folder: Path) -> dict[str, bytes]:
     """The recipe, results and card, where the folder has them."""
-    return {name: read_bytes(folder / name) for name in DOCUMENTS if (folder / name).is_file()}
+    # Saving and publishing copy them, so a link must not bring in a file of the user's own.
+    homes = [folder.resolve()]
+    if folder.parent.name == "snapshots":  # The Hub's cache.
+        homes.append((folder.parent.parent / "blobs").resolve())
+    documents = {}
+    for path in filter(Path.is_file, (folder / name for name in DOCUMENTS)):
+        if path.resolve().parent in homes:
+            documents[path.name] = read_bytes(path, LARGEST[path.name])
+        else:
+            warn(f"{path} is a link to a file outside the checkpoint, and is left out.")
+    return documents
 
 
 def check_replaceable(folder: Path, kind: str) -> None:

@@ -11,7 +11,8 @@ from huggingface_hub import errors
 
 from option_zoo.errors import OptionZooError, warn
 from option_zoo.storage.card import LIBRARY
-from option_zoo.storage.folder import CONFIG, CONTROLLER, DOCUMENTS, WEIGHTS, read_config
+from option_zoo.storage.folder import CONFIG, CONTROLLER, DOCUMENTS, LARGEST, WEIGHTS, read_config
+from option_zoo.storage.parsing import check_size
 
 
 def check_repo(repo: str) -> str:
@@ -56,6 +57,11 @@ def download(source: str) -> Path:
 
     def fetch(name: str) -> Path:
         with _explained(f"fetch {name} of {source}"):
+            if hub.try_to_load_from_cache(repo, name, revision=revision.resolved) is None:
+                with suppress(errors.OfflineModeIsEnabled, errors.HTTPError):  # Explained below.
+                    url = hub.hf_hub_url(repo, name, revision=revision.resolved)
+                    size = hub.get_hf_file_metadata(url, library_name=LIBRARY).size
+                    check_size(f"{name} of {source}", size or 0, LARGEST[name])
             return Path(hub.hf_hub_download(repo, name, revision=revision, library_name=LIBRARY))
 
     folder = fetch(CONFIG).parent

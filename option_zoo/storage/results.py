@@ -5,13 +5,14 @@ import io
 import json
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
 from option_zoo.schema import Schema, parse
 from option_zoo.storage.config import Config
-from option_zoo.storage.folder import RESULTS, read_json
+from option_zoo.storage.folder import RESULTS
+from option_zoo.storage.parsing import read_json
 
 
 class Protocol(Schema):
@@ -21,6 +22,12 @@ class Protocol(Schema):
     evaluation_episodes: int
     discount: float
     deterministic: bool
+    unit: Literal["episodes", "steps"] = "episodes"  # Of every budget, whatever its key says.
+
+
+class Outcome(Schema):
+    mean_return: float
+    success_rate: float | None = None
 
 
 class Run(Schema):
@@ -35,6 +42,9 @@ class Run(Schema):
     success_rate: float | None = None
     termination_rate: float
     option_usage: tuple[float, ...]
+    option_durations: tuple[float, ...] = ()
+    collapsed: tuple[str, ...] = ()
+    alternatives: dict[str, Outcome] = Field(default_factory=dict)
 
 
 class Score(Schema):
@@ -47,6 +57,7 @@ class Score(Schema):
     per_seed: tuple[float, ...]
     share_of_ceiling: float | None = None
     least_share_of_ceiling: float | None = None  # The worst task's, averaged over seeds.
+    success_per_seed: tuple[float, ...] = ()
 
 
 class Baseline(Schema):
@@ -77,8 +88,9 @@ class Results(Schema):
         writer = csv.DictWriter(table, list(Run.model_fields), lineterminator="\n")
         writer.writeheader()
         for run in self.runs:
-            lists = {"task": json.dumps(run.task), "option_usage": json.dumps(run.option_usage)}
-            writer.writerow(run.model_dump() | lists)
+            row = run.model_dump()
+            lists = {k: json.dumps(v) for k, v in row.items() if isinstance(v, dict | tuple)}
+            writer.writerow(row | lists)
         return table.getvalue().encode()
 
 
@@ -86,10 +98,10 @@ def summarise(runs: list[Run]) -> tuple[Score, ...]:
     scores = []
     for group, episodes in dict.fromkeys((run.group, run.episodes) for run in runs):
         cell = [run for run in runs if (run.group, run.episodes) == (group, episodes)]
-        per_seed = [
-            fmean(run.mean_return for run in cell if run.seed == seed)
-            for seed in dict.fromkeys(run.seed for run in cell)
-        ]
+        seeds = [[r for r in cell if r.seed == s] for s in dict.fromkeys(run.seed for run in cell)]
+        per_seed = [fmean(run.mean_return for run in each) for each in seeds]
+        known = all(run.success_rate is not None for run in cell)
+        success = [fmean(run.success_rate or 0 for run in each) for each in seeds if known]
         shares: dict[str, list[float]] = {}
         for run in cell:
             if run.ceiling:
@@ -104,6 +116,7 @@ def summarise(runs: list[Run]) -> tuple[Score, ...]:
                 per_seed=tuple(per_seed),
                 share_of_ceiling=fmean(per_task) if per_task else None,
                 least_share_of_ceiling=min(per_task, default=None),
+                success_per_seed=tuple(success),
             )
         )
     return tuple(scores)

@@ -11,24 +11,20 @@ from option_zoo.errors import OptionZooError
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.storage.atomic import write_folder
 from option_zoo.storage.config import Config
-from option_zoo.storage.folder import (
-    CONFIG,
-    WEIGHTS,
-    check_replaceable,
-    read_bytes,
-    read_config,
-    to_json,
-)
+from option_zoo.storage.folder import CONFIG, WEIGHTS, check_replaceable, read_config, to_json
+from option_zoo.storage.parsing import LARGEST_HEADER, LARGEST_WEIGHTS, check_size, read_bytes
 
 
 def to_bytes(tensors: Mapping[str, Tensor]) -> bytes:
-    return safetensors.torch.save({k: v.detach().contiguous() for k, v in tensors.items()})
+    return safetensors.torch.save({k: v.detach().cpu().contiguous() for k, v in tensors.items()})
 
 
 def from_bytes(data: bytes, path: Path) -> dict[str, Tensor]:
+    if (header := int.from_bytes(data[:8], "little")) <= len(data):
+        check_size(f"The header of {path}", header, LARGEST_HEADER)
     try:
         return safetensors.torch.load(data)
-    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+    except (safetensors.SafetensorError, KeyError, ValueError, RuntimeError, TypeError) as error:
         raise OptionZooError(f"{path} is damaged: {error}.") from None
 
 
@@ -52,14 +48,21 @@ def check_tensors(found: Mapping[str, Tensor], expected: Mapping[str, Tensor], s
             problem = "is not finite"
         elif name.endswith(".std") and not (found[name] > 0).all():
             problem = "is not positive"
+        elif name == "graph.edges" and not _among(found[name], len(expected["graph.points"])):
+            problem = "names a landmark that does not exist"
         else:
             continue
         raise OptionZooError(f"{source}: the tensor {name!r} {problem}.")
 
 
+def _among(indices: Tensor, count: int) -> bool:
+    return bool(((indices >= 0) & (indices < count)).all())
+
+
 def read_model(folder: Path) -> tuple[Config, OptionsModel]:
     config, path = read_config(folder), folder / WEIGHTS
-    data = read_bytes(path)  # Hash and load the same bytes: the file may change meanwhile.
+    # Hash and load the same bytes: the file may change meanwhile.
+    data = read_bytes(path, LARGEST_WEIGHTS)
     found = hashlib.sha256(data).hexdigest()
     if found != config.weights_sha256:
         raise OptionZooError(
@@ -76,6 +79,7 @@ def write_model(
     folder: Path, config: Config, model: OptionsModel, documents: Mapping[str, bytes]
 ) -> None:
     check_replaceable(folder, config.kind)
-    config = config.replace(weights_sha256=digest(model))
+    version = 1 if model.graph is None else 2
+    config = config.replace(weights_sha256=digest(model), format_version=version)
     files = {CONFIG: to_json(config.model_dump(mode="json")), WEIGHTS: to_bytes(model.state_dict())}
     write_folder(folder, {**documents, **files})

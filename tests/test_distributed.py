@@ -1,0 +1,116 @@
+"""Several processes, which meet through a file and talk on loopback; and a second device."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+import torch.distributed as dist
+from processes import SHORT, start, train_short
+from tiny import Corridor, same_tensors
+
+from option_zoo import OptionZooError, load
+from option_zoo.storage.weights import digest
+from option_zoo.training import runner
+
+
+def worker(rank, size, base, kind, overrides, dies_at):
+    """Each has a folder of its own, as on machines that share no disk."""
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    dist.init_process_group("gloo", f"file://{base}/meeting", rank=rank, world_size=size)
+    runner.SECONDS_BETWEEN_SNAPSHOTS, step = 0, runner.TRAINERS[kind].step
+
+    def mortal(self, update, seed):
+        if (rank, update) == (1, dies_at):
+            os.kill(os.getpid(), signal.SIGKILL)
+        figures = step(self, update, seed)
+        (base / f"weights-{rank}").write_text(digest(self._shop.model))
+        return figures
+
+    runner.TRAINERS[kind].step = mortal
+    try:
+        options = train_short(kind, base / f"run-{rank}", resume=True, overrides=overrides[rank])
+        outcome = digest(options.model)
+    except OptionZooError as error:
+        outcome = str(error)
+    (base / f"outcome-{rank}").write_text(outcome)
+
+
+def together(base, kind, size=2, overrides=None, dies_at=None):
+    (base / "meeting").unlink(missing_ok=True)
+    overrides = overrides or [{}] * size
+    for process in [start(worker, i, size, base, kind, overrides, dies_at) for i in range(size)]:
+        process.join(120)
+    return [path.read_text() for path in sorted(base.glob("outcome-*"))]
+
+
+@pytest.mark.parametrize("size", [2, 5])
+def test_several_processes_compute_the_same_famp_updates_as_one(size, tmp_path):
+    overrides = {"phases.0.updates": 2}
+    alone = train_short("famp", tmp_path / "alone", overrides=overrides)
+    outcomes = together(tmp_path, "famp", size, [overrides] * size)
+    shared = load(tmp_path / "run-0/checkpoint")
+    assert outcomes == [digest(shared.model)] * size
+    torch.testing.assert_close(
+        shared.model.state_dict(), alone.model.state_dict(), atol=1e-5, rtol=0
+    )
+    assert shared.config.provenance.steps == alone.config.provenance.steps
+    rates = [each.config.adaptation.settings["step_size"] for each in (shared, alone)]
+    assert rates[0] == pytest.approx(rates[1], abs=1e-5)
+    assert not (tmp_path / "run-1").exists()
+
+
+def test_a_divided_warm_start_keeps_one_model_and_learns(tmp_path):
+    phase = {"kind": "warm_start", "updates": 3, "batches_per_update": 6, "steps_per_batch": 20}
+    phase |= {"minibatches": 2, "learning_rate": 0.05, "high_level_learning_rate": 0.1}
+    together(tmp_path, "warm_start", overrides=[{"phases": [{**phase, "discount": 0.8}]}] * 2)
+    assert (tmp_path / "weights-0").read_text() == (tmp_path / "weights-1").read_text()
+    options = load(tmp_path / "run-0/checkpoint")
+    assert options.config.provenance.steps == 5760
+    for env in (Corridor(-3.0), Corridor(3.0)):
+        assert options.adapt(env, episodes=8).evaluate(env).mean_return > 1.5
+
+
+@pytest.mark.parametrize("kind", ["warm_start", "famp"])
+def test_a_lost_worker_ends_the_run_and_a_restart_resumes_it(kind, tmp_path):
+    (broken := tmp_path / "broken").mkdir()
+    (outcome,) = together(broken, kind, dies_at=3)
+    assert "Lost contact with another worker" in outcome
+    assert together(broken, kind) == together(tmp_path, kind)
+    assert same_tensors(load(broken / "run-0/checkpoint"), load(tmp_path / "run-0/checkpoint"))
+
+
+def test_what_cannot_be_divided_is_refused(tmp_path):
+    assert all("one process" in outcome for outcome in together(tmp_path, "moc"))
+    outcomes = together(tmp_path, "famp", overrides=[{}, {"seed": 7}])
+    assert "seed was 0 and is now 7" in outcomes[1]
+
+
+def test_an_absent_device_is_refused(tmp_path):
+    for name in ("gpu", "cuda:99", "meta"):
+        with pytest.raises(OptionZooError, match=f"Cannot train on the device '{name}'"):
+            train_short("moc", tmp_path / "run", device=name)
+    assert not (tmp_path / "run").exists()
+
+
+def test_every_trainer_keeps_its_tensors_on_the_device(tmp_path):
+    """Torch's lazy backend needs no GPU, and like one it refuses to mix its tensors with others."""
+    script = f"""
+import pathlib, sys, torch._lazy.ts_backend
+sys.path[:0] = {sys.path!r}
+from processes import SHORT, train_short
+torch._lazy.ts_backend.init()
+for kind in SHORT:
+    small = {{"updates": 1, "epochs": 1, "rounds": 1, "random_updates": 0, "tasks_per_update": 1}}
+    keep = {{"moc": ["epochs"], "warm_start": ["epochs"]}}.get(kind, []) + list(SHORT[kind][1][0])
+    overrides = {{f"phases.0.{{k}}": v for k, v in small.items() if k in keep}}
+    folder = pathlib.Path({str(tmp_path)!r}) / kind
+    train_short(kind, folder, device="lazy", overrides=overrides)
+    train_short(kind, folder.with_name(kind + "-cpu"), overrides=overrides)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    for kind in SHORT:
+        lazy, cpu = (load(tmp_path / f"{kind}{end}/checkpoint").model for end in ("", "-cpu"))
+        torch.testing.assert_close(lazy.state_dict(), cpu.state_dict(), atol=1e-3, rtol=0)
