@@ -11,7 +11,7 @@ ONNXRUNTIME_ROOT ?= build/onnxruntime
 demo: $(READY)  ## Adapt to a test maze and draw the ant's paths.
 	$(BIN)/python examples/demo.py
 
-test: $(READY)
+test: $(READY) build/oldest-onnxruntime
 	$(BIN)/python -m pytest -q
 
 lint: $(READY)
@@ -29,6 +29,9 @@ cpp: $(ONNXRUNTIME_ROOT)  ## Build the C++ control loop.
 
 cpp-demo: cpp $(READY)  ## Run it in closed loop with the simulated ant.
 	$(BIN)/python examples/cpp/simulate.py build/cpp/control_loop $(if $(PERIOD),--period $(PERIOD))
+
+build/oldest-onnxruntime: | $(READY)  # The oldest that we support, for one test.
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ 'onnxruntime==1.24.*'
 
 build/onnxruntime:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, or set ONNXRUNTIME_ROOT."; exit 1; }

@@ -160,7 +160,7 @@ def adapt(
     except BaseException as error:
         error.policy = policy  # type: ignore[attr-defined]
         raise
-    watch.report()
+    watch.report(getattr(method, "hindsight_rewards", ()))
     return policy
 
 

@@ -1,5 +1,7 @@
 """Warnings about an adaptation that ran, but cannot have gone well."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from option_zoo.episodes import Episodes
@@ -40,14 +42,15 @@ class Watch:
             x, margin = obs[:, self._spec.columns(*grid.fields)], grid.spacing / 2
             self._outside[i] += ((x < grid.low - margin) | (x > grid.high + margin)).any(1).sum()
 
-    def report(self) -> None:
-        if not self._steps or self._maps:
+    def report(self, hindsight_rewards: Iterable[float] = ()) -> None:
+        if not self._steps:
             return
-        if len(self._rewards) == 1 and len(self._returns) <= 1:
+        self._rewards.update(hindsight_rewards)
+        if not self._maps and len(self._rewards) == 1 and len(self._returns) <= 1:
             warn(f"Nothing was learned: every reward was {self._rewards.pop():g}.")
         elif self._steps == self._episodes:
             warn("Little or nothing was learned: every episode ended after one step.")
-        else:
+        elif not self._maps:
             for grid, outside in zip(self._grids, self._outside, strict=True):
                 self._report_range(grid, outside / self._steps)
 

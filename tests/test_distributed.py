@@ -2,12 +2,11 @@
 
 import os
 import signal
-import subprocess
-import sys
 
 import pytest
 import torch
 import torch.distributed as dist
+from fake_device import DEVICE, FakeDevice
 from processes import SHORT, start, train_short
 from tiny import Corridor, same_tensors
 
@@ -95,22 +94,16 @@ def test_an_absent_device_is_refused(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_every_trainer_keeps_its_tensors_on_the_device(tmp_path):
-    """Torch's lazy backend needs no GPU, and like one it refuses to mix its tensors with others."""
-    script = f"""
-import pathlib, sys, torch._lazy.ts_backend
-sys.path[:0] = {sys.path!r}
-from processes import SHORT, train_short
-torch._lazy.ts_backend.init()
-for kind in SHORT:
-    small = {{"updates": 1, "epochs": 1, "rounds": 1, "random_updates": 0, "tasks_per_update": 1}}
-    keep = {{"moc": ["epochs"], "warm_start": ["epochs"]}}.get(kind, []) + list(SHORT[kind][1][0])
-    overrides = {{f"phases.0.{{k}}": v for k, v in small.items() if k in keep}}
-    folder = pathlib.Path({str(tmp_path)!r}) / kind
-    train_short(kind, folder, device="lazy", overrides=overrides)
-    train_short(kind, folder.with_name(kind + "-cpu"), overrides=overrides)
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
-    for kind in SHORT:
-        lazy, cpu = (load(tmp_path / f"{kind}{end}/checkpoint").model for end in ("", "-cpu"))
-        torch.testing.assert_close(lazy.state_dict(), cpu.state_dict(), atol=1e-3, rtol=0)
+@pytest.mark.parametrize("kind", [*SHORT, "famp by gradient"])
+def test_every_trainer_keeps_its_tensors_on_the_device(kind, tmp_path):
+    overrides = {"phases.0.updates": 1 if kind == "sharpen" else 2}
+    if kind == "famp by gradient":
+        kind, overrides = "famp", {**overrides, "adaptation": {"method": "gradient"}}
+    with FakeDevice() as device:
+        train_short(kind, tmp_path / "there", device=DEVICE, overrides=overrides)
+    assert device.calls > 50
+    found, cpu = (
+        load(tmp_path / "there/checkpoint"),
+        train_short(kind, tmp_path / "cpu", overrides=overrides),
+    )
+    torch.testing.assert_close(found.model.state_dict(), cpu.model.state_dict(), atol=1e-3, rtol=0)

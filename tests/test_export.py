@@ -1,6 +1,9 @@
 """Every test here runs the exported file, with onnxruntime alone."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -8,8 +11,9 @@ import onnx
 import pytest
 from gymnasium.wrappers import NormalizeObservation, RescaleAction
 from tiny import KINDS, Corridor, File, Repeat, Scripted, left_and_right, make_options, select
+from tiny_goals import Point, compass
 
-from option_zoo import OptionZooError, OptionZooWarning, evaluate_onnx
+from option_zoo import OptionZooError, OptionZooWarning, Policy, evaluate_onnx
 from option_zoo.export import write
 
 
@@ -305,3 +309,28 @@ def test_scoring_refuses_what_does_not_fit(export, tmp_path):
     path.write_bytes(b"half a file")
     with pytest.raises(OptionZooError, match="not a usable ONNX file"):
         evaluate_onnx(path, Corridor())
+
+
+OLDEST = Path(__file__).parent.parent / "build/oldest-onnxruntime"
+
+
+@pytest.mark.skipif(not OLDEST.exists(), reason="`make test` installs it.")
+def test_the_oldest_onnxruntime_runs_every_kind_of_file(tmp_path):
+    policies = [Policy(x.config, x.model) for x in (make()[1] for make in KINDS.values())]
+    policies.append(compass(Point()).adapt(Point(), episodes=3, method="graph"))
+    paths = [str(tmp_path / f"{i}.onnx") for i in range(len(policies))]
+    for policy, path in zip(policies, paths, strict=True):
+        policy.export_onnx(path, option_mask=True, noise=True)
+    script = """
+import sys, numpy, onnxruntime
+print(onnxruntime.__version__)
+for path in sys.argv[1:]:
+    session = onnxruntime.InferenceSession(path)
+    inputs = {x.name: numpy.ones(x.shape, "f") for x in session.get_inputs()}
+    print(session.run(None, inputs)[0][0, 0])
+"""
+    command = [sys.executable, "-c", script, *paths]
+    version, *old = subprocess.check_output(command, cwd=OLDEST, text=True).split()
+    new = subprocess.check_output(command, cwd=tmp_path, text=True).split()[1:]
+    assert version.startswith("1.24.")
+    np.testing.assert_allclose(np.float32(old), np.float32(new), atol=1e-5)

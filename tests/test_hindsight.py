@@ -235,3 +235,11 @@ def test_changed_fetch_changes_what_it_says():
     for changes in ({"friction": -1}, {"task": "FetchReach-v4"}, {"goal_offset": 1}):
         with pytest.raises(OptionZooError, match=next(iter(changes))):
             option_zoo.make_env("option_zoo/ChangedFetch-v0", **changes)
+
+
+def test_only_rewards_that_never_vary_even_in_hindsight_warn():
+    method = QUICK.replace(gradient_steps=2, patience=0)
+    compass(Point()).adapt(Point(length=3), episodes=10, method=method)  # Every real one is −1.
+    with pytest.warns(option_zoo.OptionZooWarning, match="every reward was 0"):
+        policy = compass(Point()).adapt(Point(radius=99), episodes=10, method=method)
+    assert policy.high_level_weights()["weight_0"].isfinite().all()

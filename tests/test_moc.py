@@ -33,7 +33,7 @@ def test_arrival_and_update_weights_by_hand():
 
 
 def test_the_successor_ratio_by_hand():
-    # Option 0 acted and option 1 followed: from 0 that has odds 0.2 × 0.75, from 1 0.5 + 0.5 × 0.75.
+    # Option 0 acted and 1 followed: the odds are 0.2 × 0.75 from 0, and 0.5 + 0.5 × 0.75 from 1.
     ratio = moc.successor_ratio(T([[0.2, 0.5]]), T([[0.25, 0.75]]), T([0]), T([1]))
     torch.testing.assert_close(ratio, T([[1, 0.875 / 0.15]]))
 

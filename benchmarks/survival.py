@@ -1,0 +1,65 @@
+"""Each trainer, killed with SIGKILL at ten random moments, against an unbroken run.
+
+These runs save after every update, so that kills also land in the middle of writes.
+"""
+
+import multiprocessing
+import random
+import signal
+import tempfile
+import time
+from pathlib import Path
+
+from option_zoo import load
+from option_zoo.training import runner
+
+WARM = {"kind": "warm_start", "updates": 24, "batches_per_update": 1, "envs_per_task": 1}
+FAMP = {"kind": "famp", "updates": 24, "tasks_per_update": 2, "learn_step_size": True}
+GOALS = {"updates": 24, "episodes_per_update": 2}
+RUNS = {
+    "warm_start": ("taxi-famp-4opt", [{**WARM, "minibatches": 4}]),
+    "famp": (
+        "antmaze-famp-3opt",
+        [{**FAMP, "clipped_epochs": 1, "env_kwargs": {"physics": "fast"}}],
+    ),
+    "sharpen": ("taxi-famp-4opt", [{"kind": "sharpen", "factor": 1.01}] * 60),
+    "moc": ("fetchreach-mocher-2opt", [{"kind": "moc", **GOALS}]),
+    "moc_replay": ("fetchpush-mocher-3opt", [{"kind": "moc_replay", **GOALS, "rounds": 3}]),
+}
+
+
+def train(kind: str, folder: Path) -> None:
+    runner.SECONDS_BETWEEN_SNAPSHOTS = 0
+    overrides = {"phases": RUNS[kind][1], "tasks.max_episode_steps": 50}
+    runner.train(RUNS[kind][0], folder, resume=True, overrides=overrides, progress=False)
+
+
+def main() -> None:
+    context, rng = multiprocessing.get_context("forkserver"), random.Random(0)
+    context.set_forkserver_preload(["option_zoo.training", "torch._dynamo", "gymnasium_robotics"])
+
+    def start(kind: str, folder: Path) -> multiprocessing.Process:
+        process = context.Process(target=train, args=(kind, folder))
+        process.start()
+        return process
+
+    for kind in RUNS:
+        with tempfile.TemporaryDirectory() as base:
+            whole, broken, kills = Path(base) / "whole", Path(base) / "broken", 0
+            start(kind, whole).join()
+            log = broken / "log.csv"
+            for _ in range(10):  # Once it has moved on, and then at any point of the next updates.
+                before, process = log.exists() and log.stat().st_mtime_ns, start(kind, broken)
+                while process.is_alive() and before == (log.exists() and log.stat().st_mtime_ns):
+                    time.sleep(0.005)
+                time.sleep(rng.uniform(0, 0.1))
+                process.kill()
+                process.join()
+                kills += process.exitcode == -signal.SIGKILL
+            start(kind, broken).join()
+            hashes = {load(each / "checkpoint").config.weights_sha256 for each in (whole, broken)}
+            print(f"{kind}: {kills} kills, {'the same' if len(hashes) == 1 else 'OTHER'} weights")
+
+
+if __name__ == "__main__":
+    main()
