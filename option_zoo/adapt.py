@@ -49,8 +49,7 @@ class Budget:
 
 def begin(
     policy: Policy, method: str | Method | Settings | None, env: AnyEnv | None, seed: int
-) -> tuple[Policy, Method]:
-    """The policy to start from and the method that updates it."""
+) -> Method | Mapper:
     if method is None or isinstance(method, str):
         method = make_rule(policy.config.adaptation, method)
     if isinstance(method, Settings):
@@ -60,10 +59,12 @@ def begin(
         raise OptionZooError(
             f"method must be a name or an object with update(policy, episodes), not {method!r}."
         )
-    return policy, method
+    return method
 
 
-def learn(policy: Policy, method: Method, batch: Episodes, surplus_steps: int = 0) -> Policy:
+def learn(
+    policy: Policy, method: Method | Mapper, batch: Episodes, surplus_steps: int = 0
+) -> Policy:
     """One update and its row of history. A method gets a copy, so it cannot touch the options."""
     weights = method.update(Policy(policy.config, policy.model), batch)
     tensors = isinstance(weights, Mapping) and all(isinstance(w, Tensor) for w in weights.values())
@@ -84,10 +85,12 @@ def learn(policy: Policy, method: Method, batch: Episodes, surplus_steps: int = 
 
 
 def update(
-    policy: Policy, source: Episodes | Source | Sequence[Source], method: str | Method | None
+    policy: Policy,
+    source: Episodes | Source | Sequence[Source],
+    method: str | Method | Settings | None,
 ) -> Policy:
     """One update on episodes that were collected elsewhere."""
-    policy, method = begin(policy, method, None, 0)
+    learner = begin(policy, method, None, 0)
     paths: Any = [source] if isinstance(source, str | os.PathLike) else source
     if isinstance(source, Episodes):
         batch, size = source, policy.config.architecture.observation.size
@@ -101,14 +104,14 @@ def update(
         and paths
         and all(isinstance(p, str | os.PathLike) for p in paths)
     ):
-        batch = read_logs(paths, policy.config, policy.id if isinstance(method, Rule) else None)
+        batch = read_logs(paths, policy.config, policy.id if isinstance(learner, Rule) else None)
     else:
         raise OptionZooError(f"Expected Episodes or the paths of logs, not {source!r:.60}.")
     watch = Watch(policy.config.architecture)
     with one_thread():
-        if isinstance(method, Rule):
-            check_sampled(policy.model, Batch.of(batch), method.needs_sampled_actions)
-        policy = learn(policy, method, batch)
+        if isinstance(learner, Rule):
+            check_sampled(policy.model, Batch.of(batch), learner.needs_sampled_actions)
+        policy = learn(policy, learner, batch)
     watch.see(batch)
     watch.report()
     return policy
@@ -119,21 +122,21 @@ def adapt(
     env: AnyEnv,
     budget: Budget,
     seed: int | None,
-    method: str | Method | None,
+    method: str | Method | Settings | None,
     max_episode_steps: int | None,
     progress: bool,
     callback: Callable[[dict[str, Any]], object] | None,
 ) -> Policy:
     """`policy` is already bound to `env`."""
     seed = secrets.randbits(63) if seed is None else whole_number("seed", seed)
-    policy, method = begin(policy, method, env, seed)
-    size = getattr(method, "episodes_per_update", None)
+    learner = begin(policy, method, env, seed)
+    size = getattr(learner, "episodes_per_update", None)
     size = make_rule(policy.config.adaptation).episodes_per_update if size is None else size
     size = whole_number("The method's episodes_per_update", size, 1)
     if callback is not None and not callable(callback):
         raise OptionZooError(f"callback must be a function of one history row, not {callback!r}.")
-    collector = Collector(env, max_episode_steps, budget.steps, getattr(method, "stop", None))
-    watch, episodes = Watch(policy.config.architecture, maps=isinstance(method, Mapper)), 0
+    collector = Collector(env, max_episode_steps, budget.steps, getattr(learner, "stop", None))
+    watch, episodes = Watch(policy.config.architecture, maps=isinstance(learner, Mapper)), 0
     unit = "episode" if math.isinf(budget.steps) else "step"
     total = int(min(budget.episodes, budget.steps))
     try:
@@ -141,8 +144,8 @@ def adapt(
             while episodes < budget.episodes and not collector.exhausted:
                 # Keyed by the update's number, so adapting in two calls equals adapting in one.
                 rng = generator(seed, len(policy.config.history))
-                actor = Actor(policy.model, rng, steer=getattr(method, "steer", None))
-                agent = method.explorer(actor, rng) if isinstance(method, Mapper) else actor
+                actor = Actor(policy.model, rng, steer=getattr(learner, "steer", None))
+                agent = learner.explorer(actor, rng) if isinstance(learner, Mapper) else actor
                 seeds = draw_seeds(rng, int(min(size, budget.episodes - episodes)))
                 steps, surplus = collector.steps, collector.surplus_steps
                 with counting_repeats(env) as calls:
@@ -151,7 +154,7 @@ def adapt(
                     policy = _with_repeats(policy, calls.repeats)
                 episodes += len(batch)
                 watch.see(batch)
-                policy = learn(policy, method, batch, collector.surplus_steps - surplus)
+                policy = learn(policy, learner, batch, collector.surplus_steps - surplus)
                 row = policy.history[-1]
                 done = len(batch) if unit == "episode" else collector.steps - steps
                 bar.advance(done, row["mean_return"])
@@ -160,7 +163,7 @@ def adapt(
     except BaseException as error:
         error.policy = policy  # type: ignore[attr-defined]
         raise
-    watch.report(getattr(method, "hindsight_rewards", ()))
+    watch.report(getattr(learner, "hindsight_rewards", ()))
     return policy
 
 

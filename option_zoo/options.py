@@ -23,6 +23,7 @@ from option_zoo.storage.zoo import Source, locate
 
 if TYPE_CHECKING:
     from option_zoo.methods import Method
+    from option_zoo.methods.settings import Settings
 
 
 class Options:
@@ -47,7 +48,7 @@ class Options:
         episodes: int | None = None,
         steps: int | None = None,
         seed: int | None = 0,
-        method: "str | Method | None" = None,
+        method: "str | Method | Settings | None" = None,
         fields: Fields | None = None,
         bounds: Bounds | None = None,
         max_episode_steps: int | None = None,

@@ -29,6 +29,7 @@ from option_zoo.storage.zoo import Source, locate
 if TYPE_CHECKING:
     from option_zoo.export.wiring import PerActuator
     from option_zoo.methods import Method
+    from option_zoo.methods.settings import Settings
 
 
 class Policy:
@@ -63,7 +64,7 @@ class Policy:
         episodes: int | None = None,
         steps: int | None = None,
         seed: int | None = 0,
-        method: "str | Method | None" = None,
+        method: "str | Method | Settings | None" = None,
         fields: Fields | None = None,
         bounds: Bounds | None = None,
         max_episode_steps: int | None = None,
@@ -82,7 +83,7 @@ class Policy:
         self,
         episodes: Episodes | Source | Sequence[Source],
         *,
-        method: "str | Method | None" = None,
+        method: "str | Method | Settings | None" = None,
     ) -> "Policy":
         """A copy after one update on episodes from elsewhere, such as a robot's log files.
 
@@ -223,10 +224,10 @@ class Policy:
             metadata: Your own values, such as gains and units.
             wrappers_in_controller: Says that your code does what the environment's wrappers did.
         """
-        from option_zoo.export.wiring import Settings
+        from option_zoo.export import wiring
         from option_zoo.export.write import write_controller
 
-        settings = Settings(
+        settings = wiring.Settings(
             actuators=actuators,
             fields=fields,
             drop_unread=drop_unread,

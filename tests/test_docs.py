@@ -14,7 +14,7 @@ from tiny import Corridor, left_and_right
 
 import option_zoo
 from option_zoo import adapt, rollout
-from option_zoo.methods import NaturalGradient
+from option_zoo.methods import Graph, Hindsight, NaturalGradient
 from option_zoo.pictures import video
 from option_zoo.training import benchmark, recipe, runner
 
@@ -38,7 +38,7 @@ def small_budgets(monkeypatch):
         collector(self)
 
     def few_episodes(episodes, steps, default):
-        return budget(episodes and min(episodes, 4), steps, 4)
+        return budget(episodes and min(episodes, 4), steps and min(steps, 120), 4)
 
     def small_recipe(*arguments):
         full = read(*arguments)
@@ -125,5 +125,7 @@ def test_every_recipe_key_and_public_name_is_documented():
         p: set(re.findall(r"\w+", (ROOT / f"docs/{p}.md").read_text())) for p in ("training", "api")
     }
     assert keys_of(recipe.Recipe) | keys_of(NaturalGradient) <= words["training"]
+    goals = set(re.findall(r"\w+", (ROOT / "docs/goals.md").read_text()))
+    assert keys_of(Graph) | keys_of(Hindsight) <= goals
     members = {name for each in (option_zoo.Options, option_zoo.Policy) for name in vars(each)}
     assert {*option_zoo.__all__, *(name for name in members if name[0] != "_")} <= words["api"]

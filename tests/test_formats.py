@@ -40,3 +40,22 @@ def test_a_snapshot_from_within_each_phase(phase, tmp_path):
     assert options.config.provenance.steps == load(FIXTURES / "checkpoint").config.provenance.steps
     means = options.action_distribution(EXPECTED["observations"]).mean
     np.testing.assert_allclose(means, EXPECTED["option_means"], atol=0.02)
+
+
+def test_a_policy_with_a_graph():
+    folder = FIXTURES.with_name("format-2")
+    expected = json.loads((folder / "expected.json").read_text())
+    obs = dict.fromkeys(("observation", "achieved_goal"), expected["positions"])
+    policy = load_policy(folder / "policy")
+    actions = policy.predict({**obs, "desired_goal": expected["goals"]}, deterministic=True)[0]
+    np.testing.assert_allclose(actions, expected["actions"], atol=1e-5)
+    assert policy.model.graph.edges.tolist() == expected["edges"]
+
+
+@pytest.mark.parametrize("phase", ["moc", "moc_replay"])
+def test_a_snapshot_from_within_each_moc_her_phase(phase, tmp_path):
+    folder = FIXTURES.with_name("format-2")
+    run = shutil.copytree(folder / f"run-in-{phase}", tmp_path / "run")
+    weights = train(run / "recipe.toml", run, resume=True).model.sub_policy.weight_0
+    expected = json.loads((folder / "expected.json").read_text())[phase]
+    np.testing.assert_allclose(weights, expected, atol=0.005)

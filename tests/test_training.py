@@ -170,7 +170,8 @@ def test_options_of_fixed_length_train(corridor_recipe, tmp_path):
 
 @pytest.mark.parametrize("path", sorted(RECIPES.glob("*.toml")), ids=lambda path: path.stem)
 def test_every_bundled_recipe_runs(path, tmp_path):
-    small = {"updates": 1, "tasks": [0, 1], "batches_per_update": 1, "tasks_per_update": 2}
+    tasks = list(range(len(read_recipe(path).tasks.train)))[:2]
+    small = {"updates": 1, "tasks": tasks, "batches_per_update": 1, "tasks_per_update": 2}
     overrides = {"tasks.max_episode_steps": 12}
     for index, phase in enumerate(read_recipe(path).phases):
         overrides |= {f"phases.{index}.{k}": v for k, v in small.items() if hasattr(phase, k)}
@@ -203,6 +204,12 @@ def test_a_bad_recipe_is_refused_before_anything_is_written(
     with pytest.raises(OptionZooError, match=message):
         train(corridor_recipe, tmp_path / "run", overrides=overrides)
     assert not (tmp_path / "run").exists()
+
+
+def test_overrides_are_left_as_they_were_given(corridor_recipe):
+    overrides = {"phases": [dict(FAMP)], "phases.0.updates": 9}
+    assert read_recipe(corridor_recipe, overrides).phases[0].updates == 9
+    assert overrides["phases"] == [FAMP]
 
 
 def test_a_recipe_as_people_save_it(tmp_path):

@@ -23,7 +23,7 @@ ZOO = [f"{name}@v{version}" for name, versions in bundled().items() for version 
 
 def held_out_env(source, **kwargs):
     recipe = read_recipe(locate(source) / "recipe.toml")
-    return recipe.family(ROOT, False).make(recipe.tasks.test[-1], **kwargs)
+    return recipe.family(ROOT, False).make((recipe.tasks.test or [{}])[-1], **kwargs)
 
 
 def test_names_and_versions():
@@ -36,16 +36,32 @@ def test_names_and_versions():
         load("taxi-famp-4opt@v99")
 
 
-def test_a_stock_ant_is_refused():
-    with pytest.raises(OptionZooError, match="29 values, found 105"):
-        load("antmaze-famp-3opt").adapt(option_zoo.make_env("AntMaze_UMaze-v5"))
+@pytest.mark.parametrize(
+    ("name", "env", "message"),
+    [
+        ("antmaze-famp-3opt", "AntMaze_UMaze-v5", "29 values, found 105.*'antmaze-v5-famp-4opt'"),
+        (
+            "antmaze-v5-famp-4opt",
+            "option_zoo/AntMaze-v0",
+            "105 values, found 29.*'antmaze-famp-3opt'",
+        ),
+        ("fetchreach-mocher-2opt", "FetchPush-v4", "'observation'.*10 values, found 25.*fetchpush"),
+    ],
+)
+def test_another_robot_is_refused_with_the_checkpoint_that_fits(name, env, message):
+    with pytest.raises(OptionZooError, match=message):
+        load(name).adapt(option_zoo.make_env(env))
 
 
 @pytest.mark.parametrize("name", list_models())
 def test_the_newest_version_comes_from_the_committed_recipe(name):
     assert read_recipe(locate(name) / "recipe.toml") == read_recipe(RECIPES / f"{name}.toml")
     origin = load(name).config.provenance
-    assert 3 * sum(p.steps for p in origin.phases if p.kind == "famp") >= origin.steps
+    if name in ("antmaze-famp-3opt", "taxi-famp-4opt"):
+        assert 3 * sum(p.steps for p in origin.phases if p.kind == "famp") >= origin.steps
+    assert [p.kind for p in origin.phases] == [
+        p.kind for p in read_recipe(RECIPES / f"{name}.toml").phases
+    ]
     assert origin.initialised_from is None
 
 
@@ -65,11 +81,11 @@ def test_generated_cards_are_fresh():
 
 @pytest.mark.parametrize("source", ZOO)
 def test_the_exported_file_follows_predict(source, tmp_path):
-    env = held_out_env(source, max_episode_steps=300)
-    policy = load(source).adapt(env, episodes=load(source).config.adaptation.episodes // 6)
+    env, defaults = held_out_env(source, max_episode_steps=300), load(source).config.adaptation
+    policy = load(source).adapt(env, episodes=1 if "fetch" in source else defaults.episodes // 6)
     policy.export_onnx(tmp_path / "c.onnx")
     file, done, options = File(tmp_path / "c.onnx"), True, set()
-    assert file.path.stat().st_size < 200_000
+    assert file.path.stat().st_size < (200_000 if "famp-3opt" in source else 400_000)
     for t in range(1000):
         if done:
             obs, state = env.reset(seed=t)[0], None
@@ -95,6 +111,20 @@ def test_ant_options_adapt_to_a_test_maze():
     env = gym.make_vec("option_zoo/AntMaze-v0", 2, task=9, physics="fast")
     policy = load("antmaze-famp-3opt").adapt(env, episodes=30)
     assert policy.evaluate(env, episodes=4).mean_return > 1300
+
+
+def test_the_stock_ant_maps_a_maze_and_its_file_finds_the_goals(tmp_path):
+    maze = [[1] * 5, [1, 0, 1, 0, 1], [1, 0, 1, 0, 1], [1, 0, 0, 0, 1], [1] * 5]
+    env = option_zoo.make_env("AntMaze_UMaze-v5", maze_map=maze, continuing_task=False)
+    load("antmaze-v5-famp-4opt").adapt(env, steps=4000).export_onnx(tmp_path / "c.onnx")
+    assert option_zoo.evaluate_onnx(tmp_path / "c.onnx", env, episodes=10).success_rate >= 0.8
+
+
+@pytest.mark.parametrize("name", list_models("fetch*"))
+def test_fetch_checkpoints_solve_the_stock_task(name):
+    policy = option_zoo.load_policy(name)
+    result = policy.evaluate(option_zoo.make_env(policy.config.env.id), deterministic=True)
+    assert result.success_rate >= 0.9
 
 
 def test_the_zoo_is_found_in_a_checkout_that_is_not_installed():

@@ -15,8 +15,8 @@ class NoisyActor:
     def __init__(
         self, actor: Actor, std: float, random_share: float, rng: np.random.Generator
     ) -> None:
-        assert isinstance(actor.action, BoxAction)
         self.observation, self.action = actor.observation, actor.action
+        assert isinstance(actor.action, BoxAction)
         self.option_count, self.for_env = actor.option_count, actor.for_env
         self._actor, self._random_share, self._rng = actor, random_share, rng
         self._size, self._limits = actor.action.size, actor.action.limits()

@@ -1,5 +1,6 @@
 """Recipes: TOML files that say what to train, on which tasks, and how to score it."""
 
+import copy
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -162,7 +163,7 @@ def read_recipe(path: Path, overrides: Mapping[str, Any] | None = None) -> Recip
     """`overrides` replace values by dotted key, as in {"phases.0.updates": 10}."""
     data = read_toml(path)
     for key, value in (overrides or {}).items():
-        _override(data, key, value)
+        _override(data, key, copy.deepcopy(value))  # A later key may reach inside it.
     return parse(Recipe, data, f"The recipe {path}")
 
 

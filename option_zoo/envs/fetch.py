@@ -66,14 +66,14 @@ class FetchVectorEnv(BatchedEnv):
 
     def __init__(
         self,
-        env: gym.Env[Any, Any],
+        env: Any,
         num_envs: int,
         max_episode_steps: int,
         autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP,
     ) -> None:
         spaces = env.observation_space, env.action_space
         super().__init__(num_envs, *spaces, max_episode_steps, autoreset_mode, None)
-        self._fetch: Any = env.unwrapped
+        self._fetch = env.unwrapped
         self.model, self.dt = self._fetch.model, self._fetch.dt
         self.compute_reward = self._fetch.compute_reward
         self._batch = Batch(self.model, num_envs, 1)

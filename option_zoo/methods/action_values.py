@@ -112,5 +112,5 @@ class ActionValues(nn.Module):
         """Move the target network toward the online one, and give it the same normaliser."""
         for slow, fast in zip(self.target.parameters(), self.online.parameters(), strict=True):
             slow.lerp_(fast, rate)
-        for slow, fast in zip(self.target.buffers(), self.online.buffers(), strict=True):
-            slow.copy_(fast)
+        for own, latest in zip(self.target.buffers(), self.online.buffers(), strict=True):
+            own.copy_(latest)

@@ -26,6 +26,8 @@ class _Walk:
         self._doubtful = 0
         self._landmark: int | None = None
         self._probe: Array | None = None
+        self._start: Array | None = None  # The landmark to push on from, until it is reached.
+        self._closest = math.inf
         self._noted = self._spot = [math.inf] * directions.shape[1]
         self._stalls = np.zeros((1, directions.shape[1] + 2), np.float32)
 
@@ -66,7 +68,6 @@ class _Walk:
     def _plan(self) -> None:
         assert self._landmark is not None
         self._routes, self._closest = self._survey.routes(), math.inf
-        self._start: Array | None
         self._start, self._probe = self._survey.frontier(
             self._routes, self._landmark, self._directions, self._rng
         )

@@ -48,13 +48,13 @@ class Graph(Settings):
     def check(self, model: OptionsModel) -> None:
         """It replaces the high-level policy, so any will do."""
 
-    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> tuple["Policy", "Mapper"]:
+    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> "Mapper":
         if env is None:
             raise OptionZooError(
                 "The method 'graph' chooses where to explore, so it cannot learn from logs. "
                 "Use adapt."
             )
-        return policy, Mapper(self, policy.model, Goals(env, "The method 'graph'"))
+        return Mapper(self, policy.model, Goals(env, "The method 'graph'"))
 
 
 class Mapper:

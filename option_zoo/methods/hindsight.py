@@ -46,13 +46,13 @@ class Hindsight(Settings):
     critic_width: PositiveInt = 128
     capacity: PositiveInt = 1_000_000
 
-    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> tuple["Policy", "_Learner"]:
+    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> "_Learner":
         if env is None:
             raise OptionZooError(
                 "The method 'hindsight' needs an environment's compute_reward, so it cannot learn "
                 "from logs. Use adapt, or pass method='gradient'."
             )
-        return policy, _Learner(self, policy, Goals(env, "The method 'hindsight'"), seed)
+        return _Learner(self, policy, Goals(env, "The method 'hindsight'"), seed)
 
 
 class _Learner:

@@ -34,8 +34,8 @@ class Rule(Settings):
     baseline: Literal["features", "rewards", "observation", "none"] = "features"
     baseline_ridge: PositiveFloat = 1e-5
 
-    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> tuple["Policy", "Rule"]:
-        return policy, self
+    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> "Rule":
+        return self
 
     def step(
         self,

@@ -11,6 +11,7 @@ from option_zoo.schema import Schema
 
 if TYPE_CHECKING:
     from option_zoo.methods import Method
+    from option_zoo.methods.graph import Mapper
     from option_zoo.policy import Policy
 
 
@@ -25,6 +26,6 @@ class Settings(Schema):
                 "For another method, start again from the checkpoint."
             )
 
-    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> tuple["Policy", "Method"]:
-        """The policy to start from, and what updates it. Logged episodes come with no `env`."""
+    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> "Method | Mapper":
+        """What is to update `policy`. Logged episodes come with no `env`."""
         raise NotImplementedError

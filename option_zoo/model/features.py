@@ -36,5 +36,5 @@ def compile_feature(transform: Select | Difference | Rbf, observation: Observati
     )
     variance = (transform.width * spacing) ** 2
     slope, level = (centres / variance).T, -0.5 * (centres**2 / variance).sum(1)
-    middle, slope, level = (np.ascontiguousarray(x, np.float32) for x in (middle, slope, level))
-    return Feature(columns, rbf=(middle, slope, level))
+    a, b, c = (np.ascontiguousarray(x, np.float32) for x in (middle, slope, level))
+    return Feature(columns, rbf=(a, b, c))

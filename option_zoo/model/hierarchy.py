@@ -25,7 +25,8 @@ class OptionsModel(nn.Module):
             else Network(architecture.termination, observation, 1, self.count)
         )
         self.high_level = Network(architecture.high_level, observation, self.count, 1)
-        self.graph = architecture.graph and Landmarks(architecture.graph, observation, self.count)
+        places = architecture.graph
+        self.graph = None if places is None else Landmarks(places, observation, self.count)
         if isinstance(action, BoxAction):
             self.log_std = nn.Parameter(torch.zeros(self.count, action.size))
 

@@ -59,8 +59,10 @@ class Behaviour:
         graph = self._model.graph
         if graph is not None and self.field is None and len(graph.position) > 1:
             points = graph.points.numpy()[:, :2]
-            axes.add_collection(LineCollection(list(points[graph.edges]), colors="#CCCCCC", lw=0.5))
-            axes.scatter(*points.T, s=3, color="#888888")
+            axes.add_collection(
+                LineCollection(list(points[graph.edges.numpy()]), colors="#CCCCCC", lw=0.5)
+            )
+            axes.scatter(points[:, 0], points[:, 1], s=3, color="#888888")
             axes.plot(*batch.final_observations[:, graph.goal[:2]].T, "k*", zorder=5)
         self._draw_paths(axes, batch)
         option_legend(figure, self._names)
