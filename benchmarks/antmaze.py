@@ -11,9 +11,10 @@ import option_zoo
 from option_zoo.model.config import FixedLength
 from option_zoo.model.hierarchy import OptionsModel
 
-OPTIONS, LARGE, SEEDS = option_zoo.load("antmaze-v5-famp-4opt"), "AntMaze_Large-v5", (100, 101, 102)
+OPTIONS, SEEDS = option_zoo.load("antmaze-v5-famp-4opt"), (100, 101, 102)
+MEDIUM, LARGE = "AntMaze_Medium-v5", "AntMaze_Large-v5"
 # Ending at the first success changes no score, and saves most of the steps.
-SCORING = option_zoo.make_env(LARGE, continuing_task=False)
+SCORING = option_zoo.make_env(MEDIUM, continuing_task=False)
 
 
 def tenfold_maze() -> list[list[int]]:
@@ -28,7 +29,7 @@ def tenfold_maze() -> list[list[int]]:
 def overhead() -> None:
     for name, steps, kwargs in (
         ("Large", 40_000, {}),
-        ("Tenfold", 100_000, {"maze_map": tenfold_maze()}),
+        ("Tenfold", 60_000, {"maze_map": tenfold_maze()}),
     ):
         env, inside = option_zoo.make_env(LARGE, **kwargs), [0.0]
 
@@ -49,11 +50,11 @@ def overhead() -> None:
 
 
 def adapted(options: option_zoo.Options, seed: int) -> option_zoo.Policy:
-    return options.adapt(option_zoo.make_env(LARGE), steps=20_000, seed=seed, progress=False)
+    return options.adapt(option_zoo.make_env(MEDIUM), steps=10_000, seed=seed, progress=False)
 
 
 def export() -> None:
-    """To set beside the card's figures for Large after 20,000 steps."""
+    """To set beside the card's figures for Medium after 10,000 steps."""
     for seed in SEEDS:
         with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
             adapted(OPTIONS, seed).export_onnx(file.name)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from tiny import Corridor, same_tensors
 from option_zoo import OptionZooError, load
 from option_zoo.storage.weights import digest
 from option_zoo.training import runner
+from option_zoo.training.team import fresh_store
 
 
 def worker(rank, size, base, kind, overrides, dies_at):
@@ -79,6 +81,18 @@ def test_a_lost_worker_ends_the_run_and_a_restart_resumes_it(kind, tmp_path):
     assert "Lost contact with another worker" in outcome
     assert together(broken, kind) == together(tmp_path, kind)
     assert same_tensors(load(broken / "run-0/checkpoint"), load(tmp_path / "run-0/checkpoint"))
+
+
+def test_restarted_workers_never_meet_what_the_dead_ones_left(tmp_path):
+    def meet(rank, message):
+        store = fresh_store(dist.FileStore(str(tmp_path / "store")), rank, 3)
+        return store.set("address", message) if rank == 0 else store.get("address")
+
+    for message in (b"old", b"new"):
+        with ThreadPoolExecutor(3) as pool:
+            assert list(pool.map(meet, range(3), [message] * 3)) == [None, message, message]
+        # One more worker, that asked and died.
+        dist.PrefixStore("option-zoo", dist.FileStore(str(tmp_path / "store"))).set("asks/1", "0")
 
 
 def test_what_cannot_be_divided_is_refused(tmp_path):

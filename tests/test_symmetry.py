@@ -75,3 +75,18 @@ def test_options_stay_turns_of_one_another_through_training(tmp_path):
 def test_a_wrong_symmetry_is_refused(overrides, message, tmp_path):
     with pytest.raises(OptionZooError, match=message):
         train(NAME, tmp_path, overrides=overrides)
+
+
+def test_the_batched_room_equals_single_ones_and_keeps_final_observations():
+    tasks = [{"layout": 1}, {"layout": 2}]
+    settings = {"tasks": tasks, "max_episode_steps": 3, "autoreset_mode": "SameStep"}
+    rooms, room = (
+        gym.make_vec("option_zoo/AntRoom-v0", 2, **settings),
+        gym.make("option_zoo/AntRoom-v0", layout=2),
+    )
+    rooms.reset(seed=[8, 9])
+    room.reset(seed=9)
+    for actions in np.random.default_rng(0).uniform(-1, 1, (3, 2, 8)).astype(np.float32):
+        (_, rewards, *_, infos), (obs, reward, *_) = rooms.step(actions), room.step(actions[1])
+        assert rewards[1] == reward
+    np.testing.assert_equal(infos["final_obs"][1], obs)

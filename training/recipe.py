@@ -16,7 +16,7 @@ from option_zoo.model.config import MOST_OPTIONS, Architecture, NetworkConfig, T
 from option_zoo.robot import AnyEnv, spaces_of
 from option_zoo.schema import Schema, parse
 from option_zoo.storage.card import CardText
-from option_zoo.storage.config import NAME_PATTERN, Adaptation
+from option_zoo.storage.config import NAME_PATTERN, Adaptation, EnvRecord
 from option_zoo.storage.folder import CONFIG
 from option_zoo.storage.parsing import read_toml
 
@@ -34,6 +34,12 @@ AnyPhase = WarmStartPhase | FampPhase | SharpenPhase | MocPhase | MocReplayPhase
 TaskList = tuple[dict[str, Any], ...]
 
 
+def _hashable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return frozenset((key, _hashable(each)) for key, each in value.items())
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
+
+
 class Tasks(Schema):
     env: str
     env_kwargs: dict[str, Any] = Field(default_factory=dict)
@@ -41,13 +47,13 @@ class Tasks(Schema):
     train: TaskList = Field(({},), min_length=1)
     validation: TaskList = ()
     test: TaskList = ()
+    default: EnvRecord | None = None
 
     @model_validator(mode="after")
     def _held_out(self) -> Self:
-        seen = {repr(sorted(task.items())) for task in self.train + self.validation}
-        few = self.train + self.validation if len(seen) < 1000 else ()  # 1 equals 1.0, too.
+        seen = set(map(_hashable, self.train + self.validation))
         for task in self.test:
-            if repr(sorted(task.items())) in seen or task in few:
+            if _hashable(task) in seen:
                 raise ValueError(f"the test task {task} is also a training or validation task")
         return self
 

@@ -190,7 +190,8 @@ class _Run:
             description=recipe.description,
             architecture=model.architecture,
             robot=self._robot,
-            env=EnvRecord(id=recipe.tasks.env, kwargs=recipe.tasks.env_kwargs),
+            env=recipe.tasks.default
+            or EnvRecord(id=recipe.tasks.env, kwargs=recipe.tasks.env_kwargs),
             adaptation=recipe.adaptation.replace(settings=self._shop.rule.model_dump()),
             provenance=provenance(recipe, self._position, self._commit),
             weights_sha256=digest(model),

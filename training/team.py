@@ -4,6 +4,7 @@ Only tensors pass between them, through Gloo, so nothing is ever unpickled.
 """
 
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -99,8 +100,9 @@ def joined() -> Iterator[Team]:
     else:
         with _in_touch():
             store, rank, size = next(dist.rendezvous("env://", timeout=PATIENCE))
+            store = fresh_store(store, rank, size)
             dist.init_process_group(
-                "gloo", store=_fresh(store, size), rank=rank, world_size=size, timeout=PATIENCE
+                "gloo", store=store, rank=rank, world_size=size, timeout=PATIENCE
             )
         try:
             yield Team(rank, size)
@@ -108,10 +110,26 @@ def joined() -> Iterator[Team]:
             dist.destroy_process_group()
 
 
-def _fresh(store: dist.Store, size: int) -> dist.Store:
-    """`torchrun`'s store outlives a restart, and still holds the addresses of the dead workers."""
-    attempt = (store.add("option-zoo/arrivals", 1) - 1) // size
-    return dist.PrefixStore(f"option-zoo/{attempt}", store)
+def fresh_store(store: dist.Store, rank: int, size: int) -> dist.Store:
+    """A part of `store` that only the living workers know.
+
+    `torchrun`'s store outlives a restart, and still holds the addresses of the dead ones. So each
+    worker asks under a number that was never used, and the first answers until all have heard.
+    """
+    store = dist.PrefixStore("option-zoo", store)
+    attempt = number = str(store.add("numbers", 1))
+    if rank:
+        store.set(f"asks/{rank}", number)
+        attempt = store.get(f"answer/{number}").decode()
+        store.set(f"heard/{attempt}/{rank}", "")
+    deadline = time.monotonic() + PATIENCE.total_seconds()
+    for other in range(1, 0 if rank else size):
+        while not store.check([f"heard/{attempt}/{other}"]):
+            store.set(f"answer/{store.get(f'asks/{other}').decode()}", attempt)
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"Worker {other} never arrived.")
+            time.sleep(0.01)
+    return dist.PrefixStore(attempt, store)
 
 
 def choose_device(name: str | torch.device) -> torch.device:

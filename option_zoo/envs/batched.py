@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
+from gymnasium.vector.utils import batch_space, iterate
 
 from option_zoo.arrays import Array
 from option_zoo.errors import OptionZooError
@@ -88,10 +88,8 @@ class BatchedEnv(VectorEnv[Any, Any, Any]):
         self._ended = terminated | truncated
         if self._mode is AutoresetMode.SAME_STEP and self._ended.any():
             final = np.full(self.num_envs, None)
-            for env, observation in zip(
-                np.flatnonzero(self._ended), self._observe()[self._ended], strict=True
-            ):
-                final[env] = observation
+            for env, observation in enumerate(iterate(self.observation_space, self._observe())):
+                final[env] = observation if self._ended[env] else None
             ended = self._ended.copy()
             infos = {**infos, "final_obs": final, "final_info": infos}
             infos |= {"_final_obs": ended, "_final_info": ended}
