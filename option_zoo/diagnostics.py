@@ -47,7 +47,7 @@ class Watch:
             return
         self._rewards.update(hindsight_rewards)
         if not self._maps and len(self._rewards) == 1 and len(self._returns) <= 1:
-            warn(f"Nothing was learned: every reward was {self._rewards.pop():g}.")
+            warn(f"Nothing was learned: every reward was {self._rewards.pop() + 0:g}.")
         elif self._steps == self._episodes:
             warn("Little or nothing was learned: every episode ended after one step.")
         elif not self._maps:

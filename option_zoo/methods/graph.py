@@ -42,8 +42,8 @@ class Graph(Settings):
     spacing: PositiveFloat = 2.2
     trial_steps: PositiveInt = 240
     hold: PositiveInt = 15
-    patience: PositiveInt = 6
-    escape: PositiveInt = 3
+    patience: PositiveInt = 7
+    escape: PositiveInt = 5
 
     def check(self, model: OptionsModel) -> None:
         """It replaces the high-level policy, so any will do."""

@@ -15,6 +15,7 @@ from option_zoo.arrays import Array
 from option_zoo.binding import bind
 from option_zoo.determinism import evaluation_generator
 from option_zoo.envs.rendering import ADVICE, use_headless_backend
+from option_zoo.envs.robotics import overlook_maze
 from option_zoo.errors import OptionZooError, suggest, whole_number
 from option_zoo.evaluation import Evaluation, evaluate
 from option_zoo.model.actor import Actor, always
@@ -54,6 +55,7 @@ def play(
     rate = speed / (config.robot.control_period or 1 / env.metadata.get("render_fps", 10))
     stride = int(np.ceil(rate / MOST_FRAMES_A_SECOND))
     use_headless_backend()
+    overlook_maze(env)
 
     class Filmed(Actor):
         steps = 0
