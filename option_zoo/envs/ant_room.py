@@ -62,8 +62,6 @@ class AntRoomVectorEnv(BatchedEnv):
         layout: int = 0,
         physics: str = "exact",
         directions: int = 16,
-        turned: float = 0.15,
-        most_turn: float = np.pi,
         top_speed: float = 2.5,
         care: float = 1.0,
         fall_penalty: float = 20.0,
@@ -84,15 +82,14 @@ class AntRoomVectorEnv(BatchedEnv):
         self._batch.set_models(models)
         self._qpos, self._qvel, self._ctrl = map(self._batch.bind, ("qpos", "qvel", "ctrl"))
         self._top_speed, self._care, self._fall_penalty = top_speed, care, fall_penalty
-        self._turned, self._most_turn = turned, most_turn
         self._directions = whole_number("directions", directions, 1)
         self._direction, self._steps_left = np.zeros((num_envs, 2)), np.zeros(num_envs, int)
 
     def _restart(self, envs: Array) -> None:
         self._batch.reset(envs, stage=mujoco.mjtStage.mjSTAGE_NONE)
         for env in envs:
-            rng, most = self._rng(env), self._most_turn
-            yaw = rng.uniform(-most, most) * (1 if rng.random() < self._turned else 0.1)
+            rng = self._rng(env)
+            yaw = rng.uniform(-np.pi, np.pi) * (1 if rng.random() < 0.15 else 0.1)
             self._qpos[env, :2] = rng.choice(self._free[env]) + rng.uniform(-1, 1, 2)
             self._qpos[env, 3:7] = np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)
             self._redirect(env)

@@ -40,7 +40,7 @@ class Hindsight(Settings):
     exploration: float = Field(0.3, ge=0, le=1)
     temperature: PositiveFloat = 0.02
     patience: NonNegativeInt = 10
-    gradient_steps: PositiveInt = 120
+    gradient_steps: PositiveInt = 80
     batch_size: PositiveInt = 256
     learning_rate: PositiveFloat = 1e-3
     critic_width: PositiveInt = 128
