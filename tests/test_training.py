@@ -183,6 +183,8 @@ def test_every_bundled_recipe_runs(path, tmp_path):
     [
         ({"phases.1.inner_step": 2}, "unknown key 'inner_step'. Did you mean 'inner_steps'"),
         ({"phases.1.updates": 0}, "updates: Input should be greater than 0"),
+        ({"tasks.train.1.goal": float("inf")}, "tasks.train.1.goal is inf"),
+        ({"phases.0.env_kwargs.goal": None}, "phases.0.env_kwargs.goal is None"),
         ({"phases.7.updates": 1}, "no such place"),
         ({"phases.1.kind": "fam"}, "'fam' is not one of"),
         ({"phases.1.inner_settings.rigde": 2}, "Did you mean 'ridge'"),

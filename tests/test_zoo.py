@@ -108,7 +108,7 @@ def test_taxi_options_solve_a_test_task():
 
 
 def test_ant_options_adapt_to_a_test_maze():
-    env = gym.make_vec("option_zoo/AntMaze-v0", 2, task=9, physics="fast")
+    env = gym.make_vec("option_zoo/AntMaze-v0", 2, task=12, physics="fast")
     policy = load("antmaze-famp-3opt").adapt(env, episodes=30)
     assert policy.evaluate(env, episodes=4).mean_return > 1300
 

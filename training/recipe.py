@@ -1,8 +1,9 @@
 """Recipes: TOML files that say what to train, on which tasks, and how to score it."""
 
 import copy
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -170,7 +171,22 @@ def read_recipe(path: Path, overrides: Mapping[str, Any] | None = None) -> Recip
     data = read_toml(path)
     for key, value in (overrides or {}).items():
         _override(data, key, copy.deepcopy(value))  # A later key may reach inside it.
-    return parse(Recipe, data, f"The recipe {path}")
+    recipe = parse(Recipe, data, f"The recipe {path}")
+    for key, value in _leaves(recipe.model_dump(exclude_none=True)):
+        if value is None or (isinstance(value, float) and not math.isfinite(value)):
+            raise OptionZooError(
+                f"The recipe {path} cannot be used. {key[1:]} is {value}, which a checkpoint "
+                "cannot store. Give a finite number, or leave it out."
+            )
+    return recipe
+
+
+def _leaves(data: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(data, dict | list | tuple):
+        for name, value in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from _leaves(value, f"{key}.{name}")
+    else:
+        yield key, data
 
 
 def _override(data: Any, key: str, value: Any) -> None:
