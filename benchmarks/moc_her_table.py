@@ -1,10 +1,11 @@
 """The MOC-HER paper's tables, learning curves and option usage on FetchReach.
 
 It trains whichever runs benchmarks/results/moc-her.csv lacks, then prints the tables and draws
-docs/moc-her.png. Several copies can run at once, and share out the work.
+docs/moc-her.png. Several copies can run at once, and share out the work. `--report` trains none.
 """
 
 import csv
+import sys
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -67,7 +68,10 @@ def run(reward: str, name: str, count: int, seed: int) -> None:
 def print_tables(runs: dict) -> None:
     """A run's score is the mean return of its last ten iterations."""
     scores = {cell: logs[:, -10:, 0].mean(1) for cell, logs in runs.items()}
-    text = {cell: f"{each.mean():.2f} ± {each.std(ddof=1):.2f}" for cell, each in scores.items()}
+    text = {
+        cell: f"{each.mean():.2f}" + (f" ± {each.std(ddof=1):.2f}" if len(each) > 1 else "")
+        for cell, each in scores.items()
+    }
     rows = []
     for reward in ENVS:
         for name in ("MOC-HER", "MOC"):
@@ -83,10 +87,10 @@ def print_tables(runs: dict) -> None:
         rows.append([f"{reward}, relative improvement", *(f"{a:.1%} ({b:.1%})" for a, b in gains)])
     print(table(["Options", *map(str, COUNTS)], rows), end="\n\n")
     rows = []
-    for name in VARIANTS.keys() - {"MOC"}:
+    for name in VARIANTS:
         first = [np.argmax(np.append(x[:, 0], 0) > -5) + 1 for x in runs["sparse", name, 2]]
         rows.append([name, text["sparse", name, 2], ", ".join(map(str, first))])
-    print(table(["Hindsight", "Return", "First iteration above -5 (101: none)"], sorted(rows)))
+    print(table(["Sparse, 2 options", "Return", "First iteration above -5 (101: none)"], rows))
 
 
 def draw(runs: dict) -> None:
@@ -109,9 +113,10 @@ def draw(runs: dict) -> None:
 
 
 def main() -> None:
-    RUNS.mkdir(parents=True, exist_ok=True)
+    for folder in (RUNS, RESULTS.parent):
+        folder.mkdir(parents=True, exist_ok=True)
     RESULTS.touch()
-    for seed in (100, 101, 102):
+    for seed in () if "--report" in sys.argv else (100, 101, 102):
         for reward, name, count in CELLS:
             if name != "MOC" or seed < 102:
                 run(reward, name, count, seed)
