@@ -13,10 +13,15 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 
 from option_zoo.determinism import generator
+from option_zoo.errors import OptionZooError
 from option_zoo.maths.returns import generalised_advantages
 from option_zoo.model.actor import Actor
+from option_zoo.model.config import Architecture, NetworkConfig
+from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.model.initial import initialise
 from option_zoo.model.networks import Network
 from option_zoo.model.normalisers import Moments, Normalisers
+from option_zoo.schema import parse
 
 from .critic import Critic
 from .segments import Segments, Stream
@@ -56,15 +61,32 @@ class WarmStartPhase(Phase):
     choice_entropy: NonNegativeFloat = 0.001
     action_entropy: NonNegativeFloat = 0.0
     std_ceiling: StdCeiling | None = None
+    high_level: NetworkConfig | None = None
 
     def check(self, shop: Workshop) -> None:
+        high_level = _under(shop.model, self.high_level, 0).high_level
+        if self.high_level is not None and high_level.layout.normalize:
+            raise OptionZooError("The warm start's own high_level cannot have a normaliser.")
         shop.check_fields(*self.critic_fields, label="critic field")
+
+
+def _under(model: OptionsModel, high_level: NetworkConfig | None, seed: int) -> OptionsModel:
+    """The very same options under a new high-level policy of another shape."""
+    if high_level is None:
+        return model
+    layout = model.architecture.model_dump() | {"high_level": high_level}
+    view = OptionsModel(parse(Architecture, layout, "The warm start's high_level"))
+    initialise(view, 1.0, 0.5, seed)
+    for name in ("sub_policy", "termination", "log_std"):
+        if hasattr(model, name):
+            setattr(view, name, getattr(model, name))
+    return view.to(next(model.parameters()).device)
 
 
 class WarmStart:
     def __init__(self, phase: WarmStartPhase, shop: Workshop, seed: int) -> None:
-        self._phase, self._shop, self._model = phase, shop, shop.model
-        model, chosen = shop.model, phase.select(shop.tasks)
+        model, chosen = _under(shop.model, phase.high_level, seed), phase.select(shop.tasks)
+        self._phase, self._shop, self._model = phase, shop, model
         tasks = len(chosen)
         # Every process takes the same number of environments, so a few may be added.
         slots, team = np.arange(tasks).repeat(phase.envs_per_task), shop.team
