@@ -14,7 +14,7 @@ from option_zoo.diagnostics import Watch
 from option_zoo.episodes import Episodes
 from option_zoo.errors import OptionZooError, warn, whole_number
 from option_zoo.logs import read_logs
-from option_zoo.methods import Method, make_rule
+from option_zoo.methods import Learner, Method, Modeller, make_rule
 from option_zoo.methods.graph import Mapper
 from option_zoo.methods.likelihood import Batch
 from option_zoo.methods.on_policy import check_sampled
@@ -49,7 +49,7 @@ class Budget:
 
 def begin(
     policy: Policy, method: str | Method | Settings | None, env: AnyEnv | None, seed: int
-) -> Method | Mapper:
+) -> Learner:
     if method is None or isinstance(method, str):
         method = make_rule(policy.config.adaptation, method)
     if isinstance(method, Settings):
@@ -62,13 +62,11 @@ def begin(
     return method
 
 
-def learn(
-    policy: Policy, method: Method | Mapper, batch: Episodes, surplus_steps: int = 0
-) -> Policy:
+def learn(policy: Policy, method: Learner, batch: Episodes, surplus_steps: int = 0) -> Policy:
     """One update and its row of history. A method gets a copy, so it cannot touch the options."""
     weights = method.update(Policy(policy.config, policy.model), batch)
     tensors = isinstance(weights, Mapping) and all(isinstance(w, Tensor) for w in weights.values())
-    if not tensors and not (isinstance(method, Mapper) and isinstance(weights, OptionsModel)):
+    if not tensors and not (isinstance(method, Modeller) and isinstance(weights, OptionsModel)):
         raise OptionZooError(
             "The method's update must return tensors by name, like policy.high_level_weights(); "
             f"got {weights!r:.60}."

@@ -46,6 +46,7 @@ def bind(
         old.graph,
     ) or span is not None:
         state = bound.state_dict() | model.option_tensors()
+    state = {name: state[name] for name in bound.state_dict()}
     if span is not None:
         low, high = torch.tensor(span, dtype=torch.float32)
         state |= {"high_level.mean": (low + high) / 2, "high_level.std": (high - low) / 2}
@@ -115,6 +116,7 @@ def _fit(old: Architecture, observations: Any, actions: Any, keep_high_level: bo
         action=action,
         high_level=old.high_level if keep_high_level else old.sub_policy,  # To be replaced.
         graph=old.graph if keep_high_level else None,
+        experience=old.experience if keep_high_level else {},
     )
 
 
@@ -149,7 +151,10 @@ def _new_high_level(
                 fields=names, low=span[0].tolist(), high=span[1].tolist(), grid=grid
             )
             high_level, span = Mlp(inputs=(bumps,), bias=False), None
-    return fitted.replace(observation=observation, high_level=high_level, graph=None), span
+    fresh = fitted.replace(
+        observation=observation, high_level=high_level, graph=None, experience={}
+    )
+    return fresh, span
 
 
 def _chosen_fields(fitted: Architecture, fields: Fields) -> dict[str, Field]:

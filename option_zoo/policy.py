@@ -87,7 +87,7 @@ class Policy:
     ) -> "Policy":
         """A copy after one update on episodes from elsewhere, such as a robot's log files.
 
-        Our methods refuse episodes that this very policy did not sample.
+        The policy-gradient methods refuse episodes that this very policy did not sample.
         """
         from option_zoo.adapt import update
 
@@ -180,11 +180,13 @@ class Policy:
 
     def _after_update(self, weights: Weights | OptionsModel, row: HistoryRow) -> "Policy":
         config = self.config.replace(history=(*self.config.history, row))
+        problem = "The method's update cannot be used"
         if isinstance(weights, OptionsModel):
+            check_tensors(weights.state_dict(), weights.state_dict(), problem)
             return Policy(config.replace(architecture=weights.architecture), weights)
         updated = Policy(config, self.model)
         own = updated.model.high_level.weights()
-        check_tensors(weights, own, "The method's update cannot be used")
+        check_tensors(weights, own, problem)
         for name, value in weights.items():
             own[name].copy_(value.detach())
         return updated

@@ -11,7 +11,6 @@ from typing import Any
 
 from option_zoo.errors import OptionZooError, suggest, whole_number
 from option_zoo.methods import make_rule
-from option_zoo.methods.rule import Rule
 from option_zoo.options import load
 from option_zoo.progress import progress_bar
 from option_zoo.robot import AnyEnv
@@ -67,7 +66,7 @@ class _Job:
             policy = adapt(env, **left, seed=self.seed, max_episode_steps=limit, progress=False)
             # With no state but the policy, going on from whole batches equals starting again.
             whole = self.unit == "episodes" and budget % method.episodes_per_update == 0
-            if whole and isinstance(method, Rule):
+            if whole and method.resumable:
                 adapt, done = policy.adapt, budget
             result = policy.evaluate(
                 scoring,

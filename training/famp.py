@@ -14,7 +14,8 @@ from option_zoo.arrays import Array
 from option_zoo.determinism import draw_seeds, generator
 from option_zoo.errors import OptionZooError
 from option_zoo.methods import make_rule
-from option_zoo.methods.gradient import objective
+from option_zoo.methods.differentiable import Differentiable
+from option_zoo.methods.gradient import Gradient, objective
 from option_zoo.methods.likelihood import Batch
 from option_zoo.methods.rule import Rule
 from option_zoo.model.actor import Actor
@@ -25,7 +26,16 @@ from option_zoo.storage.config import Adaptation
 
 from .clipped_steps import ClippedSteps
 from .family import Task
-from .trainer import Phase, Workshop, adam_state, clip_gradients, load_adam_state, prefixed, section
+from .trainer import (
+    Phase,
+    Workshop,
+    adam_state,
+    clip_gradients,
+    draw_tasks,
+    load_adam_state,
+    prefixed,
+    section,
+)
 
 
 class FampPhase(Phase):
@@ -49,14 +59,20 @@ class FampPhase(Phase):
     clipped_minibatch: PositiveInt = 4096
     clipped_learning_rate: PositiveFloat = 3e-4
 
-    def inner_rule(self, shop: Workshop) -> Rule:
+    def inner_rule(self, shop: Workshop) -> Differentiable:
         rule = make_rule(Adaptation(method=self.inner_method)) if self.inner_method else shop.rule
-        if not isinstance(rule, Rule):
+        if not isinstance(rule, Differentiable):
             raise OptionZooError(
                 "FAMP needs an inner step that it can differentiate. Set inner_method to "
-                "'gradient' or 'natural_gradient'."
+                "'gradient', 'natural_gradient' or 'motion'."
             )
         return rule.replace(**self.inner_settings)
+
+    def outer_rule(self, inner: Differentiable) -> Rule:
+        """What estimates the advantages of the outer episodes."""
+        rule = inner if isinstance(inner, Rule) else Gradient(baseline="rewards", baseline_ridge=10)
+        own = {"discount": self.outer_discount, "gae_lambda": self.outer_gae_lambda}
+        return rule.replace(**{name: value for name, value in own.items() if value is not None})
 
     def check(self, shop: Workshop) -> None:
         self.inner_rule(shop).check(shop.model)
@@ -64,7 +80,7 @@ class FampPhase(Phase):
 
 def meta_objective(
     model: OptionsModel,
-    rule: Rule,
+    rule: Differentiable,
     rates: Mapping[str, Tensor | float],
     sample: Callable[[Weights, bool], Batch],
     tasks: int,
@@ -119,7 +135,7 @@ class _Sampler:
         actor, seeds = Actor(shop.model, self._rng, high_level), draw_seeds(self._rng, len(slots))
         episodes = self._collectors[count].collect(actor, seeds, slots)
         self.batches.append(Batch.of(episodes, slots, device=shop.device))
-        self.latest = {name: value.detach() for name, value in high_level.items()}
+        self.latest = {name: high_level[name].detach() for name in shop.model.high_level.weights()}
         return self.batches[-1]
 
     def close(self) -> None:
@@ -144,8 +160,7 @@ class Famp:
     def step(self, update: int, seed: tuple[int, ...]) -> dict[str, float]:
         """A pass has its own random stream, so it gives the same result in any process."""
         phase, team, rng = self._phase, self._shop.team, generator(*seed)
-        # Every task is drawn once before any is drawn twice.
-        tasks = np.resize(rng.permutation(len(self._tasks)), phase.tasks_per_update)
+        tasks = draw_tasks(rng, len(self._tasks), phase.tasks_per_update)
         size = phase.tasks_per_pass or math.ceil(len(tasks) / team.size)
         starts = range(0, len(tasks), size)
         self._optimiser.zero_grad()
@@ -192,8 +207,7 @@ class Famp:
     def _backward(self, tasks: Array, rng: np.random.Generator) -> _Pass:
         """Add these tasks' share of the meta-gradient."""
         phase, shop = self._phase, self._shop
-        own = {"discount": phase.outer_discount, "gae_lambda": phase.outer_gae_lambda}
-        outer_rule = self._rule.replace(**{k: v for k, v in own.items() if v is not None})
+        outer_rule = phase.outer_rule(self._rule)
         advantages: list[Tensor] = []
 
         def outer_advantages(batch: Batch) -> Tensor:
@@ -220,11 +234,12 @@ class Famp:
         return _Pass(sample.batches[-1], advantages[0], sample.latest, torch.tensor(totals))
 
     def _publish_rates(self) -> None:
-        phase = self._phase
-        own = phase.inner_method is None and "step_size" not in phase.inner_settings
-        if phase.learn_step_size and own:
+        phase, rule = self._phase, self._shop.rule
+        overridden = phase.inner_settings.keys() & {"step_size", *self._log_rates}
+        own = phase.inner_method is None and not overridden
+        if phase.learn_step_size and own and isinstance(rule, Differentiable):
             rates = {name: float(value.detach().exp()) for name, value in self._log_rates.items()}
-            self._shop.rule = self._shop.rule.replace(step_size=rates)
+            self._shop.rule = rule.with_rates(rates)
 
     def state_dict(self) -> dict[str, Tensor]:
         clipped = prefixed("clipped", adam_state(self._clipped_optimiser))

@@ -21,17 +21,22 @@ from option_zoo.storage.config import NAME_PATTERN, Adaptation, EnvRecord
 from option_zoo.storage.folder import CONFIG
 from option_zoo.storage.parsing import read_toml
 
+from .baselines.flat import FlatPhase, PpoPhase, Rl2Phase
+from .baselines.iopg import IopgPhase
+from .baselines.mlsh import MlshPhase
 from .family import Family
 from .famp import FampPhase
 from .moc import MocPhase
 from .moc_replay import MocReplayPhase
 from .sharpen import SharpenPhase
+from .survey import SurveyPhase
 from .symmetry import Turn
 from .warm_start import WarmStartPhase
 
 RECIPES = Path(__file__).parent / "recipes"
 
-AnyPhase = WarmStartPhase | FampPhase | SharpenPhase | MocPhase | MocReplayPhase
+OptionsPhase = WarmStartPhase | FampPhase | SharpenPhase | SurveyPhase | MocPhase | MocReplayPhase
+AnyPhase = OptionsPhase | IopgPhase | MlshPhase | PpoPhase | Rl2Phase
 TaskList = tuple[dict[str, Any], ...]
 
 
@@ -121,7 +126,7 @@ class Recipe(Schema):
     description: str = ""
     seed: NonNegativeInt = 0
     tasks: Tasks
-    model: Model
+    model: Model | None = None
     adaptation: Adaptation = Adaptation()
     phases: tuple[Annotated[AnyPhase, Field(discriminator="kind")], ...] = Field(min_length=1)
     benchmark: Benchmark = Benchmark()
@@ -130,6 +135,11 @@ class Recipe(Schema):
     @model_validator(mode="after")
     def _phases_fit(self) -> Self:
         count = len(self.tasks.train)
+        if any(isinstance(phase, FlatPhase) for phase in self.phases):
+            if self.model is not None or len(self.phases) > 1:
+                raise ValueError("ppo and rl2 have no options: give them one phase and no [model]")
+        elif self.model is None:
+            raise ValueError("model: Field required")
         for index, phase in enumerate(self.phases):
             if max(phase.tasks, default=0) >= count:
                 raise ValueError(f"phases.{index}.tasks counts from 0 among {count} training tasks")
@@ -153,9 +163,13 @@ class Recipe(Schema):
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True)).encode()
 
 
+def _bundled() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(RECIPES.glob("*.toml"))}
+
+
 def find_recipe(source: str | os.PathLike[str]) -> Path:
     """A file, or the name of a bundled recipe."""
-    bundled = {path.stem: path for path in sorted(RECIPES.glob("*.toml"))}
+    bundled = _bundled()
     if isinstance(source, str) and source in bundled:
         return bundled[source]
     path = Path(source).expanduser()
@@ -169,6 +183,13 @@ def find_recipe(source: str | os.PathLike[str]) -> Path:
 def read_recipe(path: Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """`overrides` replace values by dotted key, as in {"phases.0.updates": 10}."""
     data = read_toml(path)
+    if isinstance(name := data.get("tasks"), str):
+        if name not in (bundled := _bundled()):
+            raise OptionZooError(
+                f"The tasks of {path} must be a table, or the name of a bundled recipe. "
+                f"{suggest(name, bundled)}"
+            )
+        data["tasks"] = read_recipe(bundled[name]).tasks.model_dump(mode="json", exclude_none=True)
     for key, value in (overrides or {}).items():
         _override(data, key, copy.deepcopy(value))  # A later key may reach inside it.
     recipe = parse(Recipe, data, f"The recipe {path}")

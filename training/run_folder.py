@@ -44,6 +44,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoint = path / "checkpoint"
+        self.baseline = path / "baseline.safetensors"  # In its place, from a flat baseline.
         self._snapshot = path / "snapshot.safetensors"
         self._lock = FileLock(path / ".lock")  # The system frees it if the process dies.
         self._board: Any = None

@@ -9,7 +9,7 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,11 +21,15 @@ from option_zoo.options import Options, load
 from option_zoo.progress import progress_bar
 from option_zoo.robot import Robot
 from option_zoo.schema import parse
+from option_zoo.storage.atomic import write_file
 from option_zoo.storage.card import render_card
 from option_zoo.storage.config import Config, EnvRecord
 from option_zoo.storage.folder import CARD, RECIPE
 from option_zoo.storage.weights import check_tensors, digest, from_bytes, to_bytes, write_model
 
+from .baselines.flat import Flat
+from .baselines.iopg import Iopg
+from .baselines.mlsh import Mlsh
 from .famp import Famp
 from .interrupts import Interrupts, stop
 from .moc import Moc
@@ -34,6 +38,7 @@ from .provenance import current_commit, provenance
 from .recipe import Recipe, find_recipe, read_recipe
 from .run_folder import Position, RunFolder, check_same_training
 from .sharpen import Sharpen
+from .survey import Survey
 from .team import Team, choose_device, joined
 from .trainer import Trainer, Workshop, prefixed, section
 from .warm_start import WarmStart
@@ -43,12 +48,22 @@ TRAINERS: dict[str, Any] = {
     "warm_start": WarmStart,
     "famp": Famp,
     "sharpen": Sharpen,
+    "survey": Survey,
     "moc": Moc,
     "moc_replay": MocReplay,
+    "iopg": Iopg,
+    "mlsh": Mlsh,
+    "ppo": Flat,
+    "rl2": Flat,
 }
 SECONDS_BETWEEN_SNAPSHOTS = 45.0
 # Longer updates are each saved, so that a signal need never wait for one of them to end.
 LONG_UPDATE = 5.0
+
+
+class FlatRun(NamedTuple):
+    weights: Path
+    steps: int
 
 
 def train(
@@ -70,8 +85,35 @@ def train(
     A recipe that lies in a checkpoint imports its `module:function` only with `allow_import`.
     Gradients are computed on `device`. Under `torchrun`, the first process writes the folder.
     """
-    path = find_recipe(recipe)
-    plan = read_recipe(path, {**(overrides or {}), **({} if seed is None else {"seed": seed})})
+    path, plan = read_plan(recipe, seed, overrides)
+    if plan.model is None:
+        raise OptionZooError(
+            f"{plan.name} is a flat baseline, so there are no options to return. Run it with "
+            "the command `option-zoo train`."
+        )
+    options = run_plan(path, plan, out, resume, init, allow_import, device, progress)
+    assert isinstance(options, Options)
+    return options
+
+
+def read_plan(
+    recipe: str | os.PathLike[str], seed: int | None, overrides: Mapping[str, Any] | None
+) -> tuple[Path, Recipe]:
+    path, own = find_recipe(recipe), {} if seed is None else {"seed": seed}
+    return path, read_recipe(path, {**(overrides or {}), **own})
+
+
+def run_plan(
+    path: Path,
+    plan: Recipe,
+    out: str | os.PathLike[str],
+    resume: bool = False,
+    init: str | os.PathLike[str] | None = None,
+    allow_import: bool = False,
+    device: str | torch.device = "cpu",
+    progress: bool = True,
+) -> Options | FlatRun:
+    """`train`, for any recipe."""
     family, device = plan.family(path.absolute().parent, allow_import), choose_device(device)
     folder = RunFolder(Path(out).expanduser())
     with one_thread(), joined() as team, closing(folder), Interrupts() as interrupts:
@@ -84,6 +126,8 @@ def train(
             run.start_from(load(init))
         if not team.from_first(lambda: b"finished" * folder.open(plan, resume)):
             run.finish()
+        if plan.model is None:
+            return FlatRun(folder.baseline, run.steps)
         return _result(folder.checkpoint, team)
 
 
@@ -118,6 +162,10 @@ class _Run:
         self._interrupts, self._progress, self._first_rule = interrupts, progress, shop.rule
         self._commit, self._position = current_commit(), Position()
 
+    @property
+    def steps(self) -> int:
+        return sum(int(row["steps"] or 0) for row in self._position.log)
+
     def start_from(self, options: Options) -> None:
         tensors, model = options.model.state_dict(), self._shop.model
         check_tensors(tensors, model.state_dict(), f"{options.name} does not fit the recipe")
@@ -134,11 +182,14 @@ class _Run:
                     _restore(trainer, state)
                 state.clear()
                 self._run_phase(trainer)
+                if isinstance(trainer, Flat):
+                    write_file(self._folder.baseline, to_bytes(trainer.weights()))
             self._position = self._position.replace(phase=index + 1, update=0)
             if index + 1 < len(phases):
                 shop.team.from_first(lambda: self._publish(self._folder.after_phase(index, kind)))  # noqa: B023
             self._snapshot({})
-        shop.team.from_first(lambda: self._publish(self._folder.checkpoint))
+        if self._recipe.model is not None:
+            shop.team.from_first(lambda: self._publish(self._folder.checkpoint))
 
     def _resume(self) -> dict[str, Tensor]:
         """Go back to the snapshot, if there is one. Returns its trainer's state."""

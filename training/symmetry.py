@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import torch
-from pydantic import Field, NonNegativeInt
+from pydantic import Field
 from torch import Tensor
 
 from option_zoo.errors import OptionZooError, suggest
@@ -21,13 +21,11 @@ from option_zoo.schema import Schema
 
 class Turn(Schema):
     """For each value after the turn, which it was before, counting from 1; negative if its sign
-    flips. A quarter turn of (x, y) is [-2, 1], and a mirror image [1, -2]. Fields that are not
-    named stay as they are. `options` are the tied ones, counting from 0; by default, all.
+    flips. A quarter turn of (x, y) is [-2, 1]. Fields that are not named stay as they are.
     """
 
     fields: dict[str, tuple[int, ...]] = Field(default_factory=dict)
     action: tuple[int, ...]
-    options: tuple[NonNegativeInt, ...] = ()
 
 
 def _matrix(order: tuple[int, ...], size: int, count: int, name: str) -> Tensor:
@@ -46,37 +44,31 @@ class Symmetry:
         self._model, spec, space = model, model.architecture.observation, model.architecture.action
         if not isinstance(space, BoxAction):
             raise OptionZooError("A symmetry needs continuous actions.")
-        self._tied = list(turn.options or range(model.count))
-        count = len(self._tied)
-        if len(set(self._tied)) < count or max(self._tied) >= model.count:
-            raise OptionZooError(
-                f"The symmetry's options must differ, and lie below {model.count}: {turn.options}."
-            )
-        self._action = _matrix(turn.action, space.size, count, "the action")
+        self._action = _matrix(turn.action, space.size, model.count, "the action")
         self._observation = torch.eye(spec.size)
         for name, order in turn.fields.items():
             if name not in spec.fields:
                 raise OptionZooError(f"Unknown field {name!r}. {suggest(name, spec.fields)}")
             run = slice(spec.columns(name)[0], spec.columns(name)[-1] + 1)
-            self._observation[run, run] = _matrix(order, run.stop - run.start, count, name)
+            self._observation[run, run] = _matrix(order, run.stop - run.start, model.count, name)
 
     def orbit(self, obs: Tensor) -> Tensor:
         """Observations with all their turns. Normalisers fitted to these keep the symmetry."""
         turn = self._observation.to(obs)
-        return torch.cat([obs @ turn.matrix_power(k) for k in range(len(self._tied))])
+        return torch.cat([obs @ turn.matrix_power(k) for k in range(self._model.count)])
 
     def tie(self) -> None:
-        """Make every tied option a turn of the first, for good."""
+        """Make every option a turn of the first, for good."""
         for parameter, before, after in self._turns():
-            parameter.data[self._tied] = _spread(parameter.data[self._tied][0], before, after)
-            parameter.register_hook(partial(_tied, rows=self._tied, before=before, after=after))
+            parameter.data.copy_(_spread(parameter.data[0].clone(), before, after))
+            parameter.register_hook(partial(_tied, before=before, after=after))
 
     def _turns(self) -> Iterator[tuple[Tensor, Tensor | None, Tensor | None]]:
-        """Each stacked tensor, with the powers of the turn on its inputs and on its outputs."""
+        """Each stacked tensor, with the K powers of the turn on its inputs and on its outputs."""
         model, spec = self._model, self._model.architecture.observation
 
         def powers(matrix: Tensor) -> Tensor:
-            stack = torch.stack([matrix.matrix_power(k) for k in range(len(self._tied))])
+            stack = torch.stack([matrix.matrix_power(k) for k in range(model.count)])
             return stack.to(model.log_std.device)
 
         yield model.log_std, None, powers(self._action.abs())
@@ -104,10 +96,8 @@ def _spread(base: Tensor, before: Tensor | None, after: Tensor | None) -> Tensor
     return x.view(-1, *base.shape)
 
 
-def _tied(gradient: Tensor, rows: list[int], before: Tensor | None, after: Tensor | None) -> Tensor:
-    x = gradient[rows].reshape(len(rows), -1, gradient.shape[-1])
+def _tied(gradient: Tensor, before: Tensor | None, after: Tensor | None) -> Tensor:
+    x = gradient.view(len(gradient), -1, gradient.shape[-1])
     x = x if before is None else before.mT @ x
     x = x if after is None else x @ after.mT
-    tied = gradient.clone()
-    tied[rows] = _spread(x.mean(0).view(gradient.shape[1:]), before, after)
-    return tied
+    return _spread(x.mean(0).view(gradient.shape[1:]), before, after).expand_as(gradient).clone()

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from option_zoo.arrays import Array
 from option_zoo.errors import OptionZooError, suggest
 from option_zoo.methods.settings import Settings
 from option_zoo.model.hierarchy import OptionsModel
@@ -93,6 +95,11 @@ class Trainer(Protocol):
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None: ...
 
     def close(self) -> None: ...
+
+
+def draw_tasks(rng: np.random.Generator, among: int, count: int) -> Array:
+    """Positions of tasks. Every one is drawn once before any is drawn twice."""
+    return np.resize(rng.permutation(among), count)
 
 
 def adam_state(optimiser: torch.optim.Adam) -> dict[str, Tensor]:

@@ -38,8 +38,7 @@ from .trainer import (
 )
 
 
-class WarmStartPhase(Phase):
-    kind: Literal["warm_start"] = "warm_start"
+class JointPhase(Phase):
     batches_per_update: PositiveInt = 64
     frozen_batches: NonNegativeInt = 0
     fit_normalisers: bool = True
@@ -70,6 +69,10 @@ class WarmStartPhase(Phase):
         shop.check_fields(*self.critic_fields, label="critic field")
 
 
+class WarmStartPhase(JointPhase):
+    kind: Literal["warm_start"] = "warm_start"
+
+
 def _under(model: OptionsModel, high_level: NetworkConfig | None, seed: int) -> OptionsModel:
     """The very same options under a new high-level policy of another shape."""
     if high_level is None:
@@ -84,7 +87,7 @@ def _under(model: OptionsModel, high_level: NetworkConfig | None, seed: int) -> 
 
 
 class WarmStart:
-    def __init__(self, phase: WarmStartPhase, shop: Workshop, seed: int) -> None:
+    def __init__(self, phase: JointPhase, shop: Workshop, seed: int) -> None:
         model, chosen = _under(shop.model, phase.high_level, seed), phase.select(shop.tasks)
         self._phase, self._shop, self._model = phase, shop, model
         tasks = len(chosen)
@@ -119,14 +122,12 @@ class WarmStart:
         rng = generator(*seed, team.rank) if team.rank else generator(*seed)
         spec = model.architecture.observation
         stream = Stream(self._env, spec, self._task, self._shop.max_episode_steps, rng)
-        rates = (phase.learning_rate, phase.high_level_learning_rate, phase.critic_learning_rate)
         for batch in range(phase.batches_per_update):
             done = update * phase.batches_per_update + batch
             left = 1 - done / (phase.updates * phase.batches_per_update)
+            rates = self._rates(done, left)
             for group, rate in zip(self._optimiser.param_groups, rates, strict=True):
-                group["lr"] = rate * left
-            if done < phase.frozen_batches:  # Trained options wait for the new critic to catch up.
-                self._optimiser.param_groups[0]["lr"] = 0.0
+                group["lr"] = rate
             actor = Actor(model, rng, dict(self._high_level))
             data = stream.take(actor, phase.steps_per_batch, self._shop.device)
             self._learn(data, left, rng)
@@ -145,6 +146,13 @@ class WarmStart:
         if model.architecture.action.kind == "box":
             figures["std"] = float(model.log_std.detach().exp().mean())
         return figures
+
+    def _rates(self, done: int, left: float) -> tuple[float, float, float]:
+        """Those of the options, the high-level policies and the critic, after `done` batches."""
+        phase = self._phase
+        thawed = done >= phase.frozen_batches  # Trained options wait for a new critic to catch up.
+        options = phase.learning_rate * left * thawed
+        return options, phase.high_level_learning_rate * left, phase.critic_learning_rate * left
 
     def _option_odds(
         self, obs: Tensor, task: Tensor, previous: Tensor, decided: Tensor

@@ -54,27 +54,21 @@ def train(
 ) -> None:
     """Train options from a recipe, and leave them in OUT/checkpoint."""
     overrides = key_values(settings)
-    from option_zoo import training
+    from option_zoo.training import runner
 
     try:
-        options = training.train(
-            recipe,
-            out,
-            seed=seed,
-            resume=resume,
-            overrides=overrides,
-            init=init,
-            allow_import=allow_import,
-            device=device,
-            progress=not quiet,
-        )
+        path, plan = runner.read_plan(recipe, seed, overrides)
+        result = runner.run_plan(path, plan, out, resume, init, allow_import, device, not quiet)
     except (KeyboardInterrupt, SystemExit):
         print(f"Stopped. --resume goes on from the snapshot in {out}.", file=sys.stderr)
         raise
-    steps, folder = options.config.provenance.steps, out / "checkpoint"
-    text = f"Trained {options.name} in {steps:,} steps: {folder}"
+    if isinstance(result, runner.FlatRun):
+        kind, place, steps = "weights", result.weights, result.steps
+    else:
+        kind, place, steps = "checkpoint", out / "checkpoint", result.config.provenance.steps
+    text = f"Trained {plan.name} in {steps:,} steps: {place}"
     if "MASTER_ADDR" not in os.environ or os.environ.get("RANK", "0") == "0":
-        report({"checkpoint": str(folder), "steps": steps}, json, text)
+        report({kind: str(place), "steps": steps}, json, text)
 
 
 def benchmark(

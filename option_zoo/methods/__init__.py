@@ -8,9 +8,11 @@ from torch import Tensor
 from option_zoo.episodes import Episodes
 from option_zoo.errors import OptionZooError, suggest
 from option_zoo.methods.gradient import Gradient
-from option_zoo.methods.graph import Graph
+from option_zoo.methods.graph import Graph, Mapper
 from option_zoo.methods.hindsight import Hindsight
+from option_zoo.methods.motion import Motion
 from option_zoo.methods.natural_gradient import NaturalGradient
+from option_zoo.methods.planner import Planner, Planning
 from option_zoo.methods.rule import Rule
 from option_zoo.methods.settings import Settings
 from option_zoo.schema import parse
@@ -19,13 +21,15 @@ from option_zoo.storage.config import Adaptation
 if TYPE_CHECKING:
     from option_zoo.policy import Policy
 
-__all__ = ["Gradient", "Graph", "Hindsight", "Method", "NaturalGradient"]
+__all__ = ["Gradient", "Graph", "Hindsight", "Method", "Motion", "NaturalGradient", "Planner"]
 
 METHODS: dict[str, type[Settings]] = {
     "gradient": Gradient,
     "natural_gradient": NaturalGradient,
     "hindsight": Hindsight,
     "graph": Graph,
+    "motion": Motion,
+    "planner": Planner,
 }
 
 
@@ -43,8 +47,13 @@ class Method(Protocol):
         ...
 
 
+# These return a whole model, since they keep more than high-level weights.
+Modeller = Mapper | Motion | Planning
+Learner = Method | Modeller
+
+
 def make_rule(defaults: Adaptation, name: str | None = None) -> Settings:
-    """The checkpoint's own rule, or another with those of its settings that carry over."""
+    """The checkpoint's own rule, or another with the settings that it gives or that carry over."""
     if name is None and defaults.method not in METHODS:
         raise OptionZooError(
             f"This checkpoint adapts by {defaults.method!r}. {suggest(defaults.method, METHODS)} "
@@ -54,7 +63,9 @@ def make_rule(defaults: Adaptation, name: str | None = None) -> Settings:
     if name not in METHODS:
         raise OptionZooError(f"Unknown method {name!r}. {suggest(name, METHODS)}")
     settings = defaults.settings
-    if name != defaults.method:
+    if name != defaults.method and name in defaults.others:
+        settings = defaults.others[name]
+    elif name != defaults.method:
         shared = Rule.model_fields.keys() - {"step_size"}
         alike = all(issubclass(METHODS.get(n, Rule), Rule) for n in (name, defaults.method))
         settings = {key: value for key, value in settings.items() if alike and key in shared}

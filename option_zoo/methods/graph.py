@@ -142,6 +142,7 @@ def _with_graph(old: OptionsModel, survey: Survey, directions: Array) -> Options
             observation=spec.replace(fields=spec.fields | fields),
             high_level=Mlp(inputs=(Difference(fields=(KEYS[1], KEYS[0])),), bias=False),
             blend=False,
+            experience={},
             graph=survey.places.replace(landmarks=len(survey.points), edges=len(edges)),
         )
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from statistics import geometric_mean
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -13,8 +13,8 @@ from torch.nn.functional import pad
 from option_zoo.episodes import Episodes
 from option_zoo.maths.regression import ridge, time_features
 from option_zoo.maths.returns import generalised_advantages, sum_of_future, sum_of_past
+from option_zoo.methods.differentiable import Differentiable
 from option_zoo.methods.likelihood import Batch
-from option_zoo.methods.settings import Settings
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.model.networks import Weights
 from option_zoo.robot import AnyEnv
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from option_zoo.policy import Policy
 
 
-class Rule(Settings):
-    """A differentiable update of the high-level policy. `adapt` and FAMP both call `step`."""
+class Rule(Differentiable):
+    """A policy gradient, which needs episodes that the policy itself has just sampled."""
 
     needs_sampled_actions: ClassVar[bool]
 
@@ -36,20 +36,6 @@ class Rule(Settings):
 
     def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> "Rule":
         return self
-
-    def step(
-        self,
-        model: OptionsModel,
-        high_level: Weights,
-        batch: Batch,
-        rates: Mapping[str, Tensor | float],
-        dice_lambda: float | None = None,
-    ) -> dict[str, Tensor]:
-        """New weights for every task's high-level policy.
-
-        With a `dice_lambda` they are differentiable in the options, `high_level` and `rates`.
-        """
-        raise NotImplementedError
 
     def update(self, policy: "Policy", episodes: Episodes) -> dict[str, Tensor]:
         weights = policy.high_level_weights()
@@ -63,6 +49,9 @@ class Rule(Settings):
             return dict.fromkeys(weights, self.step_size)
         typical = geometric_mean(self.step_size.values())
         return {name: self.step_size.get(name, typical) for name in weights}
+
+    def with_rates(self, rates: Mapping[str, float]) -> Self:
+        return self.replace(step_size=rates)
 
     @torch.no_grad()
     def advantages(self, model: OptionsModel, batch: Batch) -> Tensor:

@@ -1,6 +1,6 @@
 """What every method of ours has: validated settings, from which `adapt` gets a learner."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import PositiveInt
 
@@ -10,12 +10,14 @@ from option_zoo.robot import AnyEnv
 from option_zoo.schema import Schema
 
 if TYPE_CHECKING:
-    from option_zoo.methods import Method
-    from option_zoo.methods.graph import Mapper
+    from option_zoo.methods import Learner
     from option_zoo.policy import Policy
 
 
 class Settings(Schema):
+    # Whether the policy holds all that the method knows, so that two calls equal one.
+    resumable: ClassVar[bool] = False
+
     episodes_per_update: PositiveInt = 4
 
     def check(self, model: OptionsModel) -> None:
@@ -26,6 +28,6 @@ class Settings(Schema):
                 "For another method, start again from the checkpoint."
             )
 
-    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> "Method | Mapper":
+    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> "Learner":
         """What is to update `policy`. Logged episodes come with no `env`."""
         raise NotImplementedError

@@ -20,6 +20,8 @@ MOST_OPTIONS = 1_000
 MOST_PARTS = 100  # Layers of a network, or its inputs.
 
 Distance = Annotated[float, Field(gt=0, lt=1e9)]
+Shape = Annotated[tuple[PositiveInt, ...], Field(max_length=4)]
+SumName = Annotated[str, Field(pattern=r"^sum_[a-z_]{1,40}$")]
 
 
 class Select(Schema):
@@ -146,6 +148,8 @@ class Architecture(Schema):
     high_level: NetworkConfig
     blend: bool = False  # Deterministic choices keep to μ's proportions: see `step.step`.
     graph: Places | None = Field(None, exclude_if=lambda graph: graph is None)
+    # The shapes of the sums in which a method keeps what it has seen. Acting never reads them.
+    experience: dict[SumName, Shape] = Field({}, max_length=MOST_PARTS, exclude_if=lambda x: not x)
 
     @property
     def state_size(self) -> int:
@@ -155,7 +159,7 @@ class Architecture(Schema):
 
     @model_validator(mode="after")
     def _inputs_fit(self) -> Self:
-        count, weights = len(self.option_names), 0
+        count, weights = len(self.option_names), sum(map(math.prod, self.experience.values()))
         parts = (self.sub_policy, self.action.size), (self.termination, 1), (self.high_level, count)
         for network, outputs in parts:
             if not isinstance(network, FixedLength):

@@ -1,12 +1,14 @@
 """The options model: sub-policies, terminations and a high-level policy over them."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
 
 from option_zoo.model.config import Architecture, FixedLength
 from option_zoo.model.landmarks import Landmarks
-from option_zoo.model.networks import Network
+from option_zoo.model.networks import Network, Weights
 from option_zoo.model.spaces import BoxAction
 
 
@@ -27,6 +29,9 @@ class OptionsModel(nn.Module):
         self.high_level = Network(architecture.high_level, observation, self.count, 1)
         places = architecture.graph
         self.graph = None if places is None else Landmarks(places, observation, self.count)
+        self.experience = nn.Module()
+        for name, shape in architecture.experience.items():
+            self.experience.register_buffer(name, torch.zeros(shape))
         if isinstance(action, BoxAction):
             self.log_std = nn.Parameter(torch.zeros(self.count, action.size))
 
@@ -36,8 +41,24 @@ class OptionsModel(nn.Module):
 
     def option_tensors(self) -> dict[str, Tensor]:
         """The part of `state_dict` that belongs to sub-policies and terminations."""
-        state = self.state_dict()
-        return {k: v for k, v in state.items() if not k.startswith(("high_level.", "graph."))}
+        adapted = ("high_level.", "graph.", "experience.")
+        return {k: v for k, v in self.state_dict().items() if not k.startswith(adapted)}
+
+    def adapted(self, high_level: Weights, experience: Weights) -> "OptionsModel":
+        """The same options under other high-level weights, with other experience."""
+        shapes = {name: tuple(value.shape) for name, value in experience.items()}
+        model = OptionsModel(self.architecture.replace(experience=shapes))
+        new = {f"high_level.{name}": value for name, value in high_level.items()}
+        new |= {f"experience.{name}": value for name, value in experience.items()}
+        state = self.state_dict() | new
+        model.load_state_dict({name: state[name] for name in model.state_dict()})
+        return model
+
+    def recall(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Tensor]:
+        """A copy of the experience, or zeros if it is not of these names and shapes."""
+        if shapes != self.architecture.experience:
+            return {name: torch.zeros(shape) for name, shape in shapes.items()}
+        return {name: value.clone() for name, value in self.experience.named_buffers()}
 
     def with_waypoints(self, obs: Tensor) -> Tensor:
         """Observations as the high-level policy sees them."""

@@ -8,17 +8,21 @@ from option_zoo.model.config import Architecture
 from option_zoo.robot import Robot
 from option_zoo.schema import Schema
 
-# Version 2 added graphs of places. What has none is still written as version 1.
-FORMAT_VERSION = 2
+# The newest. A folder is written in the oldest that can hold it: see `Config.oldest_format`.
+FORMAT_VERSION = 3
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 
 
 class Adaptation(Schema):
-    """What `adapt` does by default. The method itself checks `settings`."""
+    """What `adapt` does by default. The method itself checks `settings`.
+
+    `others` has the settings with which other methods run, when they are asked for by name.
+    """
 
     method: str = "natural_gradient"
     episodes: NonNegativeInt = 60
     settings: dict[str, Any] = Field(default_factory=dict)
+    others: dict[str, dict[str, Any]] = Field({}, exclude_if=lambda others: not others)
 
 
 class PhaseRecord(Schema):
@@ -71,6 +75,12 @@ class Config(Schema):
     # For a policy: the weights that it started from, and its updates since.
     checkpoint_sha256: str | None = None
     history: tuple[HistoryRow, ...] = ()
+
+    @property
+    def oldest_format(self) -> int:
+        if self.architecture.experience or self.adaptation.others:
+            return 3
+        return 1 if self.architecture.graph is None else 2
 
     @model_validator(mode="after")
     def _one_name_an_actuator(self) -> Self:

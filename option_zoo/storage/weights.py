@@ -79,7 +79,6 @@ def write_model(
     folder: Path, config: Config, model: OptionsModel, documents: Mapping[str, bytes]
 ) -> None:
     check_replaceable(folder, config.kind)
-    version = 1 if model.graph is None else 2
-    config = config.replace(weights_sha256=digest(model), format_version=version)
+    config = config.replace(weights_sha256=digest(model), format_version=config.oldest_format)
     files = {CONFIG: to_json(config.model_dump(mode="json")), WEIGHTS: to_bytes(model.state_dict())}
     write_folder(folder, {**documents, **files})

@@ -1,0 +1,91 @@
+"""What is compared, and how each entry is trained and scored."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import curves
+from curves import ANT, TAXI, Domain, Point
+
+import option_zoo
+from option_zoo.training.runner import read_plan, run_plan
+
+RUNS = Path(__file__).parents[2] / "runs/famp-study"
+TAXI_BUDGETS = (0, 10, 20, 30, 50, 100, 200, 500)
+FEW = (0, 1, 2, 3, 5, 10, 20, 30)
+
+
+@dataclass
+class Entry:
+    """`source` is a bundled recipe, or a version in the zoo.
+
+    Seed n trains with n, if there is training to do, and adapts with 100 + n.
+    """
+
+    domain: Domain
+    source: str
+    overrides: dict = field(default_factory=dict)
+    budgets: tuple = TAXI_BUDGETS
+    method: str | None = None
+    seeds: tuple = (0, 1, 2)
+    primitive: bool = False
+
+    def measure(self, name: str, seed: int) -> Iterator[tuple[str, int, float, list[Point]]]:
+        """For each group of tasks: the steps and core-seconds of training, and the curve."""
+        self._folder, self._seed = RUNS / "-".join([*name.split(), str(seed)]), seed
+        self._steps, self._seconds = 0, 0.0
+        found = {
+            group: curves.averaged([list(self._curve(task)) for task in tasks])
+            for group, tasks in self.domain.groups.items()
+        }
+        return ((group, self._steps, self._seconds, curve) for group, curve in found.items())
+
+    def _train(self, folder: Path, **more) -> None:
+        began = time.process_time()
+        plan = read_plan(self.source, self._seed, self.overrides | more)
+        run_plan(*plan, folder, resume=True, progress=False)
+        self._seconds += time.process_time() - began
+        self._steps += sum(int(row["steps"]) for row in curves.read_log(folder))
+
+    def _curve(self, task: int) -> Iterator[Point]:
+        domain, seed, budgets = self.domain, 100 + self._seed, self.budgets
+        if "@" in self.source:
+            options = option_zoo.load(self.source)
+            options = curves.primitive(options) if self.primitive else options
+            self._steps = 0 if self.primitive else options.config.provenance.steps
+            return curves.adapted(options, domain, task, seed, budgets, self.method)
+        recipe = read_plan(self.source, self._seed, self.overrides)[1]
+        phase = recipe.phases[0]
+        if len(recipe.tasks.train) == 1:  # It learns each task from scratch.
+            self._train(run := self._folder / str(task), **{"tasks.train": [{"task": task}]})
+            if phase.kind == "ppo":
+                return curves.from_scratch(run, phase, domain, task, seed)
+            return curves.logged(run, phase.episodes_per_task, budgets)
+        if not self._steps:
+            self._train(self._folder)
+        if phase.kind == "rl2":
+            return curves.remembered(self._folder, phase, domain, task, seed, budgets)
+        options = option_zoo.load(self._folder / "checkpoint")
+        return curves.adapted(options, domain, task, seed, budgets, self.method)
+
+
+def ablation(**overrides) -> Entry:
+    return Entry(TAXI, "taxi-famp-small", overrides)
+
+
+ENTRIES = {
+    "taxi FAMP": ablation(),
+    **{f"taxi {k} options": ablation(**{"model.options": k}) for k in (2, 3, 5, 8, 16)},
+    "taxi 1 inner step": ablation(**{"phases.1.inner_steps": 1}),
+    "taxi 2 inner steps": ablation(**{"phases.1.inner_steps": 2}),
+    "taxi fixed length": ablation(**{"model.termination": {"kind": "fixed", "steps": 2}}),
+    "taxi MLSH": Entry(TAXI, "taxi-mlsh"),
+    "taxi multi-task IOPG": Entry(TAXI, "taxi-iopg-multi"),
+    "taxi single-task IOPG": Entry(TAXI, "taxi-iopg-single"),
+    "taxi v2": Entry(TAXI, "taxi-famp-4opt@v2", budgets=FEW),
+    "taxi primitive actions": Entry(TAXI, "taxi-famp-4opt@v2", budgets=FEW, primitive=True),
+    "ant MLSH": Entry(ANT, "antmaze-mlsh", budgets=(8, 20, 60), seeds=(0,)),
+    "ant RL2": Entry(ANT, "antmaze-rl2", budgets=(0, 1, 8, 20), seeds=(0,)),
+    "ant PPO": Entry(ANT, "antmaze-ppo", seeds=(0,)),
+}

@@ -1,0 +1,92 @@
+"""The value of each option at each place, from a model of how movement is paid.
+
+With φ the high-level policy's features, Δ a step's movement and z the recent share of each option:
+
+    signal ≈ Σ_d Δ_d φ·G_d + c        which way pays, here
+    signal ≈ Σ_k z_k φ·Q_k + c        what each option earns, here
+
+The first fit is almost free of noise. Times each option's usual move, it is the prior mean of the
+second, which overrules it where the moves fail, as at a wall. Both need only sums over steps.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+# The last columns of `Sums.slopes` and `Sums.values`: 1, the reward, and the reward's change.
+TAIL = 3
+
+
+class Sums(NamedTuple):
+    """Weighted sums of x xᵀ, for x = (φ ⊗ Δ, tail), x = (φ ⊗ z, tail) and x = (z, Δ)."""
+
+    slopes: Tensor
+    values: Tensor
+    moves: Tensor
+
+
+def second_moments(x: Tensor, weights: Tensor) -> Tensor:
+    return (x * weights[:, None]).T @ x
+
+
+def sums_of(
+    features: Tensor, moved: Tensor, shares: Tensor, tail: Tensor, weights: Tensor, novelty: Tensor
+) -> Sums:
+    """Of N steps. `novelty` weighs them in all but the first fit."""
+
+    def crossed(other: Tensor) -> Tensor:
+        return torch.cat([(features[:, :, None] * other[:, None]).flatten(1), tail], 1)
+
+    return Sums(
+        second_moments(crossed(moved), weights),
+        second_moments(crossed(shares), weights * novelty),
+        second_moments(torch.cat([shares, moved], 1), weights * novelty),
+    )
+
+
+def usual_moves(sums: Tensor, options: int) -> Tensor:
+    """Each option's movement in a step once it has taken over, [K, D], from `Sums.moves`."""
+    penalty = 1e-3 * torch.eye(options).to(sums)
+    return _solve(sums[:options, :options] + penalty, sums[:options, options:])
+
+
+def option_values(
+    sums: Sums, moves: Tensor, precision: Tensor, trust: Tensor | float
+) -> tuple[Tensor, float]:
+    """Q [F, K] in units of a typical option's best pay, and the share of variance that G explains.
+
+    `precision` [F, F] is that of G's prior. Q's prior counts as `trust` steps at each feature.
+    The signal is the reward if it pays for moving, or its change if it pays for being somewhere.
+    """
+    slopes, values, raw = (each.double() for each in sums)
+    moves, options = moves.double(), len(moves)
+    squares = raw.detach().diagonal()[options:] / values.detach()[-TAIL, -TAIL].clamp_min(1e-30)
+    squares = squares + 1e-9 * squares.sum() + 1e-30
+    penalty = torch.block_diag(
+        torch.kron(precision.to(raw), squares.diag()), raw.new_full([1], 1e-9)
+    )
+    fits = _solve(slopes[:-2, :-2] + penalty, slopes[:-2, -2:])
+
+    steps = slopes[-TAIL, -TAIL].clamp_min(1e-30)
+    of_mean = slopes[-TAIL, -2:].square() / steps
+    explained = ((fits * slopes[:-2, -2:]).sum(0) - of_mean).clamp_min(0)
+    total = slopes.diagonal()[-2:]
+    # The second term is for a signal that never varies: its sums differ by rounding alone.
+    shares = (explained / (total - of_mean + 1e-4 * total + 1e-30)).detach()
+    signal = int(shares.argmax())
+    pay, constant = fits[:-1, signal].view(len(precision), -1), fits[-1, signal]
+
+    prior = (pay @ moves.T).flatten()
+    earned = values[:-TAIL, signal - 2] - constant * values[:-TAIL, -TAIL]
+    ridge = trust * torch.eye(len(prior)).to(raw)
+    value = _solve(values[:-TAIL, :-TAIL] + ridge, earned + trust * prior)
+    scale = explained[signal] / steps / squares.sum() * moves.square().sum(1).mean()
+    value = value * (scale + 1e-30).rsqrt() if scale > 0 else 0 * value
+    return value.view(-1, options).to(sums.values), float(shares[signal])
+
+
+def _solve(matrix: Tensor, right: Tensor) -> Tensor:
+    """Damaged sums give values that are not finite, which the caller refuses."""
+    result: Tensor = torch.linalg.solve_ex(matrix, right).result
+    return result

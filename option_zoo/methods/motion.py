@@ -1,0 +1,199 @@
+"""Adapting in a few episodes where the reward pays for moving: see `maths.motion`."""
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import one_hot, pad, threshold
+
+from option_zoo.episodes import Episodes
+from option_zoo.errors import OptionZooError, warn
+from option_zoo.maths.dice import path_factor
+from option_zoo.maths.motion import TAIL, Sums, option_values, sums_of, usual_moves
+from option_zoo.maths.returns import sum_of_past
+from option_zoo.methods.differentiable import Differentiable
+from option_zoo.methods.likelihood import Batch, path_log_likelihood
+from option_zoo.model.config import Rbf, Table
+from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.model.networks import Weights
+from option_zoo.robot import AnyEnv
+
+if TYPE_CHECKING:
+    from option_zoo.policy import Policy
+
+MOST_UNKNOWNS = 3000
+SUMS = tuple(f"sum_{name}" for name in Sums._fields)
+
+
+class Motion(Differentiable):
+    """The logits are `sharpness` times the options' values. It learns from any episodes.
+
+    `moves` has each option's usual change of a field in a step. Other fields' are estimated.
+    """
+
+    episodes_per_update: PositiveInt = 1
+    sharpness: PositiveFloat = 6.0
+    trust: PositiveFloat = 6.0
+    moves: dict[str, tuple[tuple[float, ...], ...]] = Field(default_factory=dict)
+    lag: float = Field(0.93, ge=0, lt=1)
+    ridge: PositiveFloat = 2.0
+    reach: PositiveFloat = 0.4
+    patience: PositiveFloat = 60.0
+    decay: float = Field(0.02, ge=0, lt=1)
+
+    def check(self, model: OptionsModel) -> None:
+        super().check(model)
+        if model.high_level.depth > 1 or isinstance(model.high_level.config, Table):
+            raise OptionZooError(
+                "The method 'motion' needs a high-level policy that is linear in bumps or fields. "
+                "Use 'gradient', or 'planner' for a table."
+            )
+        if (size := max(shape[1] for shape in _shapes(model).values()) - TAIL) > MOST_UNKNOWNS:
+            raise OptionZooError(
+                f"The method 'motion' would solve for {size:,} values, and its limit is "
+                f"{MOST_UNKNOWNS:,}. Give fewer fields, or use the method 'natural_gradient'."
+            )
+        for name, moves in self.moves.items():
+            if len(moves) != model.count or len(set(map(len, moves))) > 1:
+                raise OptionZooError(f"moves[{name!r}] needs {model.count} rows of one length.")
+
+    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> "Motion":
+        return self
+
+    def rates(self, weights: Weights) -> dict[str, float]:
+        return {"sharpness": self.sharpness, "trust": self.trust}
+
+    def with_rates(self, rates: Mapping[str, float]) -> Self:
+        return self.replace(**rates)
+
+    def update(self, policy: "Policy", episodes: Episodes) -> OptionsModel:
+        model, weights = policy.model, policy.high_level_weights()
+        before = weights | model.recall(_shapes(model))
+        after, explained = self._step(model, before, Batch.of(episodes), self.rates(weights), None)
+        if explained < 0.1 and np.ptp(episodes.rewards) and len(episodes.rewards) > 100:
+            warn(
+                f"The reward hardly follows the movement of {', '.join(_fields(model))}, which the "
+                "method 'motion' relies on. Try method='natural_gradient', or other fields."
+            )
+        return model.adapted({k: after[k] for k in weights}, {k: after[k] for k in SUMS})
+
+    def step(
+        self,
+        model: OptionsModel,
+        high_level: Weights,
+        batch: Batch,
+        rates: Mapping[str, Tensor | float],
+        dice_lambda: float | None = None,
+    ) -> dict[str, Tensor]:
+        return self._step(model, high_level, batch, rates, dice_lambda)[0]
+
+    def _step(
+        self,
+        model: OptionsModel,
+        before: Weights,
+        batch: Batch,
+        rates: Mapping[str, Tensor | float],
+        dice_lambda: float | None,
+    ) -> tuple[dict[str, Tensor], float]:
+        """Also returns the least share of any task's signal that movement explains."""
+        weight = batch.weight
+        if dice_lambda is not None:  # As in `NaturalGradient.step`.
+            log_prob = path_log_likelihood(model, before, batch)
+            weight = weight * path_factor(log_prob, batch.first, batch.last, dice_lambda)
+        precision = self.ridge * _precision(_grid(model), _width(model), self.reach)
+        episodes = torch.bincount(batch.task, batch.weight * batch.first).tolist()
+        sums, logits, shares = [], [], []
+        for task, new in enumerate(self.sums(model, batch, weight)):
+            kept = (1 - self.decay) ** episodes[task]
+            old = [kept * before[name][task] if name in before else 0 for name in SUMS]
+            sums.append(Sums(*(a + b for a, b in zip(old, new, strict=True))))
+            moves = self._moves(model, sums[-1].moves)
+            values, share = option_values(sums[-1], moves, precision, rates["trust"])
+            logits.append(rates["sharpness"] * values if share else _as_one(before)[task])
+            shares.append(share)
+        stacked = torch.stack(logits)
+        after = {"weight_0": stacked}
+        if "bias_0" in before:
+            after = {"weight_0": stacked[:, :-1], "bias_0": stacked[:, -1]}
+        by_name = zip(SUMS, zip(*sums, strict=True), strict=True)
+        return after | {name: torch.stack(parts) for name, parts in by_name}, min(shares)
+
+    def sums(self, model: OptionsModel, batch: Batch, weight: Tensor) -> list[Sums]:
+        """What each task's episodes add. An episode's first step has no change of reward."""
+        obs, episodes = batch.obs, batch.episodes
+        columns = model.architecture.observation.columns(*_fields(model))
+        moved = obs.new_tensor(episodes.next_observations[:, columns]) - obs[:, columns]
+        active = one_hot(batch.options, model.count).to(obs).unbind(1)
+        shares = torch.stack([sum_of_past(each, self.lag, batch.first) for each in active], 1)
+        shares = threshold((1 - self.lag) * shares, 1e-6, 0.0)  # Denormal products are very slow.
+        rewards = obs.new_tensor(episodes.rewards)
+        tail = torch.stack([torch.ones_like(rewards), rewards, rewards - rewards.roll(1)], 1)
+        features = model.high_level.features(obs)
+        features = features * (features.abs() > 1e-6)
+        if model.high_level.layout.bias:
+            features = pad(features, (0, 1), value=1.0)
+        sizes = batch.task.bincount().tolist()
+        parts = (x.split(sizes) for x in (features, moved, shares, tail, weight * ~batch.first))
+        return [
+            sums_of(x, d, z, t, w, self._novelty(model, x))
+            for x, d, z, t, w in zip(*parts, strict=True)
+        ]
+
+    def _novelty(self, model: OptionsModel, features: Tensor) -> Tensor:
+        """Some `patience` steps count at one place, or being stuck would drown all the rest."""
+        if _grid(model) is None:
+            return torch.ones_like(features[:, 0])
+        return 1 / (1 + features @ features.sum(0) / self.patience)
+
+    def _moves(self, model: OptionsModel, sums: Tensor) -> Tensor:
+        fields = _fields(model)
+        sizes = [model.architecture.observation.fields[name].size for name in fields]
+        parts = list(usual_moves(sums, model.count).split(sizes, 1))
+        for i, name in enumerate(fields):
+            if np.shape(self.moves.get(name, ())) == parts[i].shape:
+                parts[i] = sums.new_tensor(self.moves[name])
+        return torch.cat(parts, 1)
+
+
+def _fields(model: OptionsModel) -> tuple[str, ...]:
+    return model.architecture.high_level.fields
+
+
+def _grid(model: OptionsModel) -> tuple[int, ...] | None:
+    """Of the bumps, if the high-level policy is linear in those alone."""
+    layout = model.high_level.layout
+    bumps, plain = layout.inputs[0], not (layout.bias or layout.normalize or layout.inputs[1:])
+    return bumps.grid if plain and isinstance(bumps, Rbf) else None
+
+
+def _as_one(weights: Weights) -> Tensor:
+    """The bias as a last row of weights."""
+    bias = [weights["bias_0"][:, None]] if "bias_0" in weights else []
+    return torch.cat([weights["weight_0"], *bias], 1)
+
+
+def _width(model: OptionsModel) -> int:
+    return _as_one(model.high_level.weights()).shape[1]
+
+
+def _shapes(model: OptionsModel) -> dict[str, tuple[int, ...]]:
+    width, axes = _width(model), model.architecture.observation.count(*_fields(model))
+    sizes = width * axes + TAIL, width * model.count + TAIL, model.count + axes
+    return {name: (1, size, size) for name, size in zip(SUMS, sizes, strict=True)}
+
+
+@lru_cache(4)
+def _precision(grid: tuple[int, ...] | None, width: int, reach: float) -> Tensor:
+    """Of a prior by which what pays here mostly pays within `reach` of the grid's side too."""
+    own = torch.eye(width, dtype=torch.float64)
+    if grid is None:
+        return own
+    axes = [torch.linspace(0, 1 / reach, points, dtype=torch.float64) for points in grid]
+    centres = torch.cartesian_prod(*axes).view(math.prod(grid), -1)
+    shared = torch.exp(-0.5 * torch.cdist(centres, centres).square())
+    return (own + 10 * shared).inverse().contiguous()

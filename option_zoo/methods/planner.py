@@ -1,0 +1,115 @@
+"""Adapting to a discrete task by counting what each action does, and planning over the options.
+
+The options are known, so a step that any of them takes teaches the value of them all.
+"""
+
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from option_zoo.arrays import Array
+from option_zoo.episodes import Episodes
+from option_zoo.errors import OptionZooError
+from option_zoo.maths.planning import best_values, counted_model, option_models
+from option_zoo.methods.settings import Settings
+from option_zoo.model.config import FixedLength, Select, Table
+from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.robot import AnyEnv
+
+if TYPE_CHECKING:
+    from option_zoo.policy import Policy
+
+MOST_COUNTS = 20_000_000
+# The policy that is handed back is greedy, but for values this share of `temperature` apart.
+TIE = 0.005
+LEAST_LOGIT = -30.0
+
+
+class Planner(Settings):
+    """It explores as if what is untried paid `hope`, and hands back a plan that shuns it.
+
+    `doubt` is the number of tries that this guess counts for. More suits more random tasks.
+    """
+
+    resumable: ClassVar[bool] = True
+
+    episodes_per_update: PositiveInt = 1
+    discount: float = Field(0.95, gt=0, le=0.9999)
+    hope: float = 1.0
+    doubt: float = Field(0.5, ge=1e-6)
+    temperature: PositiveFloat = 0.05
+
+    def check(self, model: OptionsModel) -> None:
+        super().check(model)
+        layout = model.architecture
+        table = layout.high_level
+        if (
+            layout.action.kind == "box"
+            or not isinstance(table, Table)
+            or table.inputs != (Select(fields=table.fields),)
+            or not set(layout.option_fields) <= set(table.fields)
+        ):
+            raise OptionZooError(
+                "The method 'planner' needs discrete actions, a high-level policy that is a table, "
+                "and options that read nothing but that table's state. Use the method 'gradient'."
+            )
+        states = layout.observation.count(*table.fields)
+        if states**2 * max(layout.action.size, model.count) > MOST_COUNTS:
+            raise OptionZooError(
+                f"{states:,} states are too many for the method 'planner'. Use 'gradient'."
+            )
+
+    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> "Planning":
+        return Planning(self, policy.model)
+
+
+class Planning:
+    """Goes on from the policy's own counts, if it has any."""
+
+    def __init__(self, settings: Planner, model: OptionsModel) -> None:
+        self.episodes_per_update, self._settings = settings.episodes_per_update, settings
+        spec, actions = model.architecture.observation, model.architecture.action.size
+        self._columns = spec.columns(*model.architecture.high_level.fields)
+        states = len(self._columns)
+        obs = torch.eye(spec.size)[self._columns]
+        self._pi = model.sub_policy(obs).double().softmax(2).numpy()
+        self._ending: Array | int = (
+            model.termination.steps
+            if isinstance(model.termination, FixedLength)
+            else model.termination_probability(obs).double().numpy()
+        )
+        shapes = {"sum_counts": (states, actions, states + 1), "sum_rewards": (states, actions)}
+        self._sums = model.recall(shapes)
+        self._counts, self._rewards = (self._sums[name].numpy() for name in shapes)
+        if (self._counts < 0).any():
+            raise OptionZooError("This policy is damaged: it holds negative counts.")
+        self._exploring: Array | None = None
+
+    def steer(self, observations: Array, logits: Array) -> Array:
+        if self._exploring is None:
+            if not self._counts.any():
+                return logits
+            self._exploring = self._values(self._settings.hope) / self._settings.temperature
+        return self._exploring[self._states(observations)]
+
+    def update(self, policy: "Policy", episodes: Episodes) -> OptionsModel:
+        before, after = map(self._states, (episodes.observations, episodes.next_observations))
+        actions = policy.model.from_env(torch.as_tensor(episodes.actions)).long().numpy()
+        np.add.at(self._counts, (before, actions, np.where(episodes.terminated, -1, after)), 1)
+        np.add.at(self._rewards, (before, actions), episodes.rewards)
+        self._exploring = None
+        least = (self._rewards / self._counts.sum(2).clip(1)).min(initial=0)
+        values = self._values(float(least) / (1 - self._settings.discount))
+        logits = (values - values.max(1, keepdims=True)) / (TIE * self._settings.temperature)
+        table = torch.tensor(logits.clip(LEAST_LOGIT), dtype=torch.float32)
+        return policy.model.adapted({"weight_0": table[None]}, self._sums)
+
+    def _states(self, observations: Array) -> Array:
+        return observations[:, self._columns].argmax(1)
+
+    def _values(self, unknown: float) -> Array:
+        settings, counts = self._settings, self._counts.astype(float)
+        model = counted_model(counts, self._rewards.astype(float), settings.doubt, unknown)
+        return best_values(*option_models(*model, self._pi, self._ending, settings.discount))

@@ -1,0 +1,1 @@
+"""The methods with which the FAMP paper compares its own."""
