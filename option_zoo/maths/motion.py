@@ -19,11 +19,12 @@ TAIL = 3
 
 
 class Sums(NamedTuple):
-    """Weighted sums of x xᵀ, for x = (φ ⊗ Δ, tail), x = (φ ⊗ z, tail) and x = (z, Δ)."""
+    """Weighted sums of x xᵀ, for x = (φ ⊗ Δ, tail), x = (φ ⊗ z, tail) and x = (z, Δ); and of Δ²."""
 
     slopes: Tensor
     values: Tensor
     moves: Tensor
+    squares: Tensor
 
 
 def second_moments(x: Tensor, weights: Tensor) -> Tensor:
@@ -33,7 +34,7 @@ def second_moments(x: Tensor, weights: Tensor) -> Tensor:
 def sums_of(
     features: Tensor, moved: Tensor, shares: Tensor, tail: Tensor, weights: Tensor, novelty: Tensor
 ) -> Sums:
-    """Of N steps. `novelty` weighs them in all but the first fit."""
+    """Of N steps. `novelty` weighs them in what concerns the options."""
 
     def crossed(other: Tensor) -> Tensor:
         return torch.cat([(features[:, :, None] * other[:, None]).flatten(1), tail], 1)
@@ -42,6 +43,7 @@ def sums_of(
         second_moments(crossed(moved), weights),
         second_moments(crossed(shares), weights * novelty),
         second_moments(torch.cat([shares, moved], 1), weights * novelty),
+        weights @ moved.square(),
     )
 
 
@@ -59,16 +61,14 @@ def option_values(
     `precision` [F, F] is that of G's prior. Q's prior counts as `trust` steps at each feature.
     The signal is the reward if it pays for moving, or its change if it pays for being somewhere.
     """
-    slopes, values, raw = (each.double() for each in sums)
-    moves, options = moves.double(), len(moves)
-    squares = raw.detach().diagonal()[options:] / values.detach()[-TAIL, -TAIL].clamp_min(1e-30)
-    squares = squares + 1e-9 * squares.sum() + 1e-30
+    slopes, values, _, squares = (each.double() for each in sums)
+    moves, steps = moves.double(), slopes[-TAIL, -TAIL].clamp_min(1e-30)
+    squares = (squares + 1e-9 * squares.sum()) / steps + 1e-30
     penalty = torch.block_diag(
-        torch.kron(precision.to(raw), squares.diag()), raw.new_full([1], 1e-9)
+        torch.kron(precision.to(slopes), squares.diag()), slopes.new_full([1], 1e-9)
     )
     fits = _solve(slopes[:-2, :-2] + penalty, slopes[:-2, -2:])
 
-    steps = slopes[-TAIL, -TAIL].clamp_min(1e-30)
     of_mean = slopes[-TAIL, -2:].square() / steps
     explained = ((fits * slopes[:-2, -2:]).sum(0) - of_mean).clamp_min(0)
     total = slopes.diagonal()[-2:]
@@ -79,11 +79,11 @@ def option_values(
 
     prior = (pay @ moves.T).flatten()
     earned = values[:-TAIL, signal - 2] - constant * values[:-TAIL, -TAIL]
-    ridge = trust * torch.eye(len(prior)).to(raw)
+    ridge = trust * torch.eye(len(prior)).to(slopes)
     value = _solve(values[:-TAIL, :-TAIL] + ridge, earned + trust * prior)
     scale = explained[signal] / steps / squares.sum() * moves.square().sum(1).mean()
     value = value * (scale + 1e-30).rsqrt() if scale > 0 else 0 * value
-    return value.view(-1, options).to(sums.values), float(shares[signal])
+    return value.view(-1, len(moves)).to(sums.values), float(shares[signal])
 
 
 def _solve(matrix: Tensor, right: Tensor) -> Tensor:

@@ -184,7 +184,7 @@ def _width(model: OptionsModel) -> int:
 def _shapes(model: OptionsModel) -> dict[str, tuple[int, ...]]:
     width, axes = _width(model), model.architecture.observation.count(*_fields(model))
     sizes = width * axes + TAIL, width * model.count + TAIL, model.count + axes
-    return {name: (1, size, size) for name, size in zip(SUMS, sizes, strict=True)}
+    return dict(zip(SUMS, [*((1, size, size) for size in sizes), (1, axes)], strict=True))
 
 
 @lru_cache(4)
