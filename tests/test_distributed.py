@@ -8,7 +8,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from fake_device import DEVICE, FakeDevice
-from processes import SHORT, start, train_short
+from processes import SHORT, outcome, start, train_short
 from tiny import Corridor, same_tensors
 
 from option_zoo import OptionZooError, load
@@ -110,14 +110,12 @@ def test_an_absent_device_is_refused(tmp_path):
 
 @pytest.mark.parametrize("kind", [*SHORT, "famp by gradient"])
 def test_every_trainer_keeps_its_tensors_on_the_device(kind, tmp_path):
-    overrides = {"phases.0.updates": 1 if kind == "sharpen" else 2}
+    overrides = {"phases.0.updates": 1 if kind in ("sharpen", "survey") else 2}
     if kind == "famp by gradient":
         kind, overrides = "famp", {**overrides, "adaptation": {"method": "gradient"}}
     with FakeDevice() as device:
-        train_short(kind, tmp_path / "there", device=DEVICE, overrides=overrides)
+        there = train_short(kind, tmp_path / "there", device=DEVICE, overrides=overrides)
     assert device.calls > 50
-    found, cpu = (
-        load(tmp_path / "there/checkpoint"),
-        train_short(kind, tmp_path / "cpu", overrides=overrides),
-    )
-    torch.testing.assert_close(found.model.state_dict(), cpu.model.state_dict(), atol=1e-3, rtol=0)
+    found = there if kind in ("ppo", "rl2") else load(tmp_path / "there/checkpoint")
+    cpu = train_short(kind, tmp_path / "cpu", overrides=overrides)
+    torch.testing.assert_close(outcome(found), outcome(cpu), atol=1e-3, rtol=0)

@@ -8,7 +8,8 @@ import signal
 import time
 
 import pytest
-from processes import SHORT, start, train_short, wait_for
+import torch
+from processes import SHORT, outcome, start, train_short, wait_for
 from tiny import same_tensors
 
 from option_zoo import OptionZooError
@@ -51,8 +52,7 @@ def test_a_run_killed_at_random_moments_ends_with_the_same_weights(kind, tmp_pat
     assert ends[0] == -signal.SIGKILL
     (folder / ".snapshot.safetensors.0123abcd.tmp").write_text("Half a snapshot.")
     resumed, whole = train_short(kind, folder, resume=True), train_short(kind, tmp_path / "whole")
-    assert same_tensors(resumed, whole)
-    assert resumed.config.provenance.steps == whole.config.provenance.steps
+    torch.testing.assert_close(outcome(resumed), outcome(whole), rtol=0, atol=0)
     assert not list(folder.glob(".*.tmp"))
 
 

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 import torch
+from processes import outcome
 from tensorboardX.proto.event_pb2 import Event
 from tiny import CORRIDOR_RECIPE, Corridor, same_tensors
 
@@ -172,10 +173,11 @@ def test_options_of_fixed_length_train(corridor_recipe, tmp_path):
 def test_every_bundled_recipe_runs(path, tmp_path):
     tasks = list(range(len(read_recipe(path).tasks.train)))[:2]
     small = {"updates": 1, "tasks": tasks, "batches_per_update": 1, "tasks_per_update": 2}
+    small |= {"warm_up_batches": 0}
     overrides = {"tasks.max_episode_steps": 12}
     for index, phase in enumerate(read_recipe(path).phases):
         overrides |= {f"phases.{index}.{k}": v for k, v in small.items() if hasattr(phase, k)}
-    assert train(path.stem, tmp_path, overrides=overrides).config.provenance.steps > 0
+    assert outcome(runner.run_plan(*runner.read_plan(path.stem, None, overrides), tmp_path))[0] > 0
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,8 @@ def run_plan(
     progress: bool = True,
 ) -> Options | FlatRun:
     """`train`, for any recipe."""
+    if plan.model is None and init is not None:
+        raise OptionZooError(f"{plan.name} has no options, so it cannot start from a checkpoint.")
     family, device = plan.family(path.absolute().parent, allow_import), choose_device(device)
     folder = RunFolder(Path(out).expanduser())
     with one_thread(), joined() as team, closing(folder), Interrupts() as interrupts:

@@ -86,6 +86,21 @@ def option_values(
     return value.view(-1, len(moves)).to(sums.values), float(shares[signal])
 
 
+def with_foresight(values: Tensor, grid: tuple[int, ...], shifts: Tensor) -> Tensor:
+    """Q [F, K] on a grid, lowered to what each option earns `shifts` [K, D] grid steps further on.
+
+    So an option hands over before it meets a wall or passes the goal, which takes it a while.
+    """
+    ahead = values.T.unflatten(1, grid)
+    for axis, size in enumerate(grid):
+        points = torch.arange(size).to(values)
+        targets = (points + shifts[:, axis, None]).clamp(0, size - 1)
+        between = (1 - (targets[..., None] - points).abs()).relu()
+        along = torch.einsum("kij,k...j->k...i", between, ahead.movedim(axis + 1, -1))
+        ahead = along.movedim(-1, axis + 1)
+    return torch.minimum(values, ahead.flatten(1).T)
+
+
 def _solve(matrix: Tensor, right: Tensor) -> Tensor:
     """Damaged sums give values that are not finite, which the caller refuses."""
     result: Tensor = torch.linalg.solve_ex(matrix, right).result

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import one_hot, pad, threshold
 
 from option_zoo.episodes import Episodes
 from option_zoo.errors import OptionZooError, warn
 from option_zoo.maths.dice import path_factor
-from option_zoo.maths.motion import TAIL, Sums, option_values, sums_of, usual_moves
+from option_zoo.maths.motion import TAIL, Sums, option_values, sums_of, usual_moves, with_foresight
 from option_zoo.maths.returns import sum_of_past
 from option_zoo.methods.differentiable import Differentiable
 from option_zoo.methods.likelihood import Batch, path_log_likelihood
@@ -40,6 +40,7 @@ class Motion(Differentiable):
     sharpness: PositiveFloat = 6.0
     trust: PositiveFloat = 6.0
     moves: dict[str, tuple[tuple[float, ...], ...]] = Field(default_factory=dict)
+    foresight: NonNegativeFloat = 35.0
     lag: float = Field(0.93, ge=0, lt=1)
     ridge: PositiveFloat = 2.0
     reach: PositiveFloat = 0.4
@@ -105,7 +106,8 @@ class Motion(Differentiable):
         if dice_lambda is not None:  # As in `NaturalGradient.step`.
             log_prob = path_log_likelihood(model, before, batch)
             weight = weight * path_factor(log_prob, batch.first, batch.last, dice_lambda)
-        precision = self.ridge * _precision(_grid(model), _width(model), self.reach)
+        bumps = _bumps(model)
+        precision = self.ridge * _precision(bumps and bumps.grid, _width(model), self.reach)
         episodes = torch.bincount(batch.task, batch.weight * batch.first).tolist()
         sums, logits, shares = [], [], []
         for task, new in enumerate(self.sums(model, batch, weight)):
@@ -114,6 +116,9 @@ class Motion(Differentiable):
             sums.append(Sums(*(a + b for a, b in zip(old, new, strict=True))))
             moves = self._moves(model, sums[-1].moves)
             values, share = option_values(sums[-1], moves, precision, rates["trust"])
+            if bumps is not None:
+                shifts = self.foresight * moves.detach() / moves.new_tensor(bumps.spacing)
+                values = with_foresight(values, bumps.grid, shifts)
             logits.append(rates["sharpness"] * values if share else _as_one(before)[task])
             shares.append(share)
         stacked = torch.stack(logits)
@@ -146,7 +151,7 @@ class Motion(Differentiable):
 
     def _novelty(self, model: OptionsModel, features: Tensor) -> Tensor:
         """Some `patience` steps count at one place, or being stuck would drown all the rest."""
-        if _grid(model) is None:
+        if _bumps(model) is None:
             return torch.ones_like(features[:, 0])
         return 1 / (1 + features @ features.sum(0) / self.patience)
 
@@ -164,11 +169,11 @@ def _fields(model: OptionsModel) -> tuple[str, ...]:
     return model.architecture.high_level.fields
 
 
-def _grid(model: OptionsModel) -> tuple[int, ...] | None:
-    """Of the bumps, if the high-level policy is linear in those alone."""
+def _bumps(model: OptionsModel) -> Rbf | None:
+    """If the high-level policy is linear in those alone."""
     layout = model.high_level.layout
     bumps, plain = layout.inputs[0], not (layout.bias or layout.normalize or layout.inputs[1:])
-    return bumps.grid if plain and isinstance(bumps, Rbf) else None
+    return bumps if plain and isinstance(bumps, Rbf) else None
 
 
 def _as_one(weights: Weights) -> Tensor:
