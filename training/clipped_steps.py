@@ -23,9 +23,13 @@ class ClippedSteps:
     """
 
     def __init__(
-        self, shop: Workshop, batches: Mapping[int, Batch], advantages: Sequence[Tensor]
+        self,
+        shop: Workshop,
+        batches: Mapping[int, Batch],
+        advantages: Sequence[Tensor],
+        terminations: bool,
     ) -> None:
-        self._shop = shop
+        self._shop, self._terminations = shop, terminations
         self._mine = np.repeat(
             [i in batches for i in range(len(advantages))], [len(a) for a in advantages]
         )
@@ -44,8 +48,11 @@ class ClippedSteps:
     def _log_probs(self, rows: Tensor | slice) -> Tensor:
         model = self._shop.model
         obs, actions, options, previous, decided, first = (each[rows] for each in self._data)
+        acting = model.action_log_prob(obs, actions, options)
+        if not self._terminations:
+            return acting[:, None]
         ending = ending_log_likelihood(model, obs, previous, decided) * ~first
-        return torch.stack([model.action_log_prob(obs, actions, options), ending], 1)
+        return torch.stack([acting, ending], 1)
 
     def take(
         self, optimiser: torch.optim.Adam, epochs: int, size: int, rng: np.random.Generator

@@ -58,6 +58,7 @@ class FampPhase(Phase):
     clipped_epochs: NonNegativeInt = 0
     clipped_minibatch: PositiveInt = 4096
     clipped_learning_rate: PositiveFloat = 3e-4
+    clipped_terminations: bool = True
 
     def inner_rule(self, shop: Workshop) -> Differentiable:
         rule = make_rule(Adaptation(method=self.inner_method)) if self.inner_method else shop.rule
@@ -181,7 +182,8 @@ class Famp:
         clipped = None
         if phase.clipped_epochs:
             outer = {index: each.outer for index, each in passes.items()}
-            clipped = ClippedSteps(self._shop, outer, gathered(lambda each: each.advantages))
+            advantages = gathered(lambda each: each.advantages)
+            clipped = ClippedSteps(self._shop, outer, advantages, phase.clipped_terminations)
         self._optimiser.step()
         if clipped is not None:
             self._clipped_optimiser.param_groups[0]["lr"] = phase.clipped_learning_rate * left
