@@ -37,8 +37,8 @@ class Motion(Differentiable):
     """
 
     episodes_per_update: PositiveInt = 1
-    sharpness: PositiveFloat = 6.0
-    trust: PositiveFloat = 6.0
+    sharpness: PositiveFloat = 4.5
+    trust: PositiveFloat = 10.0
     moves: dict[str, tuple[tuple[float, ...], ...]] = Field(default_factory=dict)
     foresight: NonNegativeFloat = 35.0
     lag: float = Field(0.93, ge=0, lt=1)
