@@ -8,7 +8,7 @@ from tiny import KINDS, Corridor, left_and_right, same_tensors
 
 from option_zoo import OptionZooError, OptionZooWarning, load_policy
 from option_zoo.determinism import generator
-from option_zoo.maths.motion import option_values, sums_of, usual_moves
+from option_zoo.maths.motion import option_values, sums_of, usual_moves, with_foresight
 from option_zoo.methods import Motion
 from option_zoo.methods.likelihood import Batch
 from option_zoo.model.actor import Actor
@@ -42,6 +42,13 @@ def test_values_by_hand():
     unit = (rewards.var(correction=0) / moved.square().mean() * 2.5).sqrt()
     np.testing.assert_allclose(values * unit, [[-3, 6], [6, -6]], rtol=1e-4)
     assert explained == pytest.approx(1, abs=1e-3)
+
+
+def test_foresight_by_hand():
+    """On a grid of 2 × 3, option 0 looks half a step along the rows, and option 1 a row back."""
+    values = torch.tensor([[4.0, 2, 6, 1, 5, 3]] * 2).T
+    found = with_foresight(values, (2, 3), torch.tensor([[0, 0.5], [-1, 0]]))
+    assert found.T.tolist() == [[3, 2, 6, 1, 4, 3], [4, 2, 6, 1, 2, 3]]
 
 
 @pytest.mark.parametrize("make", [Corridor, PaidForPlace])

@@ -93,6 +93,15 @@ def test_a_saved_policy_goes_on_as_if_it_had_never_stopped(tmp_path):
     assert resumed.model.experience.sum_counts.sum() == resumed.history[-1]["steps"]
 
 
+def test_the_last_row_of_a_cut_log_is_not_taken_for_a_step_that_led_nowhere(tmp_path):
+    env, log = Gamble(0.5), tmp_path / "log.csv"
+    header = "policy,observation_0,observation_1,observation_2,action_0,option,decided,reward"
+    rows = ["p,1,0,0,4,0,1,0.5,1,0", "p,1,0,0,5,1,1,0,0,0"]
+    log.write_text("\n".join([f"{header},terminated,truncated", *rows]))
+    policy = one_option_an_action(env).adapt(env, episodes=0).update(log, method="planner")
+    assert policy.model.experience.sum_counts.nonzero().tolist() == [[0, 0, 3]]
+
+
 def test_another_method_can_take_over():
     env, options = KINDS["tabular"]()
     planned = options.adapt(env, episodes=2, method="planner")

@@ -97,8 +97,11 @@ class Planning:
     def update(self, policy: "Policy", episodes: Episodes) -> OptionsModel:
         before, after = map(self._states, (episodes.observations, episodes.next_observations))
         actions = policy.model.from_env(torch.as_tensor(episodes.actions)).long().numpy()
-        np.add.at(self._counts, (before, actions, np.where(episodes.terminated, -1, after)), 1)
-        np.add.at(self._rewards, (before, actions), episodes.rewards)
+        after[episodes.terminated] = -1
+        # A log does not say where a cut episode's last step led: it repeats the observation.
+        known = ~episodes.last | (after != before)
+        np.add.at(self._counts, (before, actions, after), known)
+        np.add.at(self._rewards, (before, actions), known * episodes.rewards)
         self._exploring = None
         least = (self._rewards / self._counts.sum(2).clip(1)).min(initial=0)
         values = self._values(float(least) / (1 - self._settings.discount))
