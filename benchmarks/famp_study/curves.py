@@ -7,9 +7,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 import gymnasium as gym
-import numpy as np
 import torch
 from safetensors.torch import load_file
+from saved import Point
 
 from option_zoo import Options
 from option_zoo.determinism import draw_seeds, generator
@@ -38,15 +38,6 @@ TAXI = Domain(
     "option_zoo/Taxi-v0", {"test": (0, 4, 8, 13, 17, 21, 26, 30, 34, 39, 43, 47)}, 100, 0.95
 )
 ANT = Domain("option_zoo/AntMaze-v0", {"0-8": tuple(range(9)), "9-12": (9, 10, 11, 12)}, 10, 1.0)
-
-
-class Point(NamedTuple):
-    """`steps` are those spent on adapting."""
-
-    episodes: int
-    steps: float
-    score: float
-    termination_rate: float = np.nan
 
 
 def averaged(curves: list[list[Point]]) -> list[Point]:

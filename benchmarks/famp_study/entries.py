@@ -1,17 +1,17 @@
 """What is compared, and how each entry is trained and scored."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import curves
-from curves import ANT, TAXI, Domain, Point
+from curves import ANT, TAXI, Domain
+from saved import ROOT, Curve, Point
 
 import option_zoo
 from option_zoo.training.runner import read_plan, run_plan
 
-RUNS = Path(__file__).parents[2] / "runs/famp-study"
+RUNS = ROOT / "runs/famp-study"
 TAXI_BUDGETS = (0, 10, 20, 30, 50, 100, 200, 500)
 FEW = (0, 1, 2, 3, 5, 10, 20, 30)
 
@@ -20,7 +20,8 @@ FEW = (0, 1, 2, 3, 5, 10, 20, 30)
 class Entry:
     """`source` is a bundled recipe, or a version in the zoo.
 
-    Seed n trains with n, if there is training to do, and adapts with 100 + n.
+    Seed n trains with n, if there is training to do, and adapts with 100 + n. `trained_as` names
+    an entry whose training this one shares.
     """
 
     domain: Domain
@@ -30,23 +31,25 @@ class Entry:
     method: str | None = None
     seeds: tuple = (0, 1, 2)
     primitive: bool = False
+    trained_as: str | None = None
 
-    def measure(self, name: str, seed: int) -> Iterator[tuple[str, int, float, list[Point]]]:
-        """For each group of tasks: the steps and core-seconds of training, and the curve."""
-        self._folder, self._seed = RUNS / "-".join([*name.split(), str(seed)]), seed
+    def measure(self, name: str, seed: int) -> list[Curve]:
+        """A curve for each group of tasks."""
+        self._folder = RUNS / "-".join([*(self.trained_as or name).split(), str(seed)])
+        self._seed = seed
         self._steps, self._seconds = 0, 0.0
         found = {
             group: curves.averaged([list(self._curve(task)) for task in tasks])
             for group, tasks in self.domain.groups.items()
         }
-        return ((group, self._steps, self._seconds, curve) for group, curve in found.items())
+        return [Curve(name, seed, g, self._steps, self._seconds, p) for g, p in found.items()]
 
     def _train(self, folder: Path, **more) -> None:
-        began = time.process_time()
         plan = read_plan(self.source, self._seed, self.overrides | more)
         run_plan(*plan, folder, resume=True, progress=False)
-        self._seconds += time.process_time() - began
-        self._steps += sum(int(row["steps"]) for row in curves.read_log(folder))
+        for row in curves.read_log(folder):
+            self._steps += int(row["steps"])
+            self._seconds += float(row["seconds"])
 
     def _curve(self, task: int) -> Iterator[Point]:
         domain, seed, budgets = self.domain, 100 + self._seed, self.budgets
@@ -80,12 +83,16 @@ ENTRIES = {
     "taxi 1 inner step": ablation(**{"phases.1.inner_steps": 1}),
     "taxi 2 inner steps": ablation(**{"phases.1.inner_steps": 2}),
     "taxi fixed length": ablation(**{"model.termination": {"kind": "fixed", "steps": 2}}),
+    "taxi warm start alone": ablation(**{"phases.1": {"kind": "sharpen", "factor": 1}}),
     "taxi MLSH": Entry(TAXI, "taxi-mlsh"),
     "taxi multi-task IOPG": Entry(TAXI, "taxi-iopg-multi"),
     "taxi single-task IOPG": Entry(TAXI, "taxi-iopg-single"),
-    "taxi v2": Entry(TAXI, "taxi-famp-4opt@v2", budgets=FEW),
-    "taxi primitive actions": Entry(TAXI, "taxi-famp-4opt@v2", budgets=FEW, primitive=True),
+    "taxi planner on options": Entry(TAXI, "taxi-famp-4opt@v2", budgets=FEW),
+    "taxi planner on actions": Entry(TAXI, "taxi-famp-4opt@v2", budgets=FEW, primitive=True),
     "ant MLSH": Entry(ANT, "antmaze-mlsh", budgets=(8, 20, 60), seeds=(0,)),
+    "ant MLSH with motion": Entry(
+        ANT, "antmaze-mlsh", budgets=(8, 20), method="motion", seeds=(0,), trained_as="ant MLSH"
+    ),
     "ant RL2": Entry(ANT, "antmaze-rl2", budgets=(0, 1, 8, 20), seeds=(0,)),
     "ant PPO": Entry(ANT, "antmaze-ppo", seeds=(0,)),
 }
