@@ -111,7 +111,7 @@ def update(
             check_sampled(policy.model, Batch.of(batch), learner.needs_sampled_actions)
         policy = learn(policy, learner, batch)
     watch.see(batch)
-    watch.report()
+    watch.report(getattr(learner, "other_rewards", ()))
     return policy
 
 
@@ -161,7 +161,7 @@ def adapt(
     except BaseException as error:
         error.policy = policy  # type: ignore[attr-defined]
         raise
-    watch.report(getattr(learner, "hindsight_rewards", ()))
+    watch.report(getattr(learner, "other_rewards", ()))
     return policy
 
 

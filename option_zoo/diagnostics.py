@@ -42,10 +42,11 @@ class Watch:
             x, margin = obs[:, self._spec.columns(*grid.fields)], grid.spacing / 2
             self._outside[i] += ((x < grid.low - margin) | (x > grid.high + margin)).any(1).sum()
 
-    def report(self, hindsight_rewards: Iterable[float] = ()) -> None:
+    def report(self, other_rewards: Iterable[float] = ()) -> None:
+        """`other_rewards` are those that the method relabelled, or remembers from earlier calls."""
         if not self._steps:
             return
-        self._rewards.update(hindsight_rewards)
+        self._rewards.update(other_rewards)
         if not self._maps and len(self._rewards) == 1 and len(self._returns) <= 1:
             warn(f"Nothing was learned: every reward was {self._rewards.pop() + 0:g}.")
         elif self._steps == self._episodes:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tiny import Corridor
+from processes import outcome
+from tiny import Corridor, Gamble
 
 from option_zoo import evaluate_onnx, load, load_policy
 from option_zoo.storage.card import card_of
-from option_zoo.training import train
+from option_zoo.training import runner, train
 
 FIXTURES = Path(__file__).parent / "fixtures/format-1"
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
@@ -59,3 +60,24 @@ def test_a_snapshot_from_within_each_moc_her_phase(phase, tmp_path):
     weights = train(run / "recipe.toml", run, resume=True).model.sub_policy.weight_0
     expected = json.loads((folder / "expected.json").read_text())[phase]
     np.testing.assert_allclose(weights, expected, atol=0.005)
+
+
+@pytest.mark.parametrize("method", ["motion", "planner"])
+def test_a_policy_with_experience_goes_on_from_it(method):
+    folder = FIXTURES.with_name("format-3")
+    expected = json.loads((folder / "expected.json").read_text())[method]
+    policy = load_policy(folder / f"policy-{method}")
+    assert policy.config.format_version == 3
+    env = Corridor() if method == "motion" else Gamble(0.5)
+    weights = policy.adapt(env, episodes=1, method=method).high_level_weights()["weight_0"]
+    np.testing.assert_allclose(weights, expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("phase", ["survey", "iopg", "mlsh", "ppo", "rl2"])
+def test_a_snapshot_from_after_a_survey_or_within_a_baseline(phase, tmp_path):
+    folder = FIXTURES.with_name("format-3")
+    run = shutil.copytree(folder / f"run-in-{phase}", tmp_path / "run")
+    plan = runner.read_plan(run / "recipe.toml", None, None)
+    tensors = outcome(runner.run_plan(*plan, run, resume=True))[1]
+    for name, expected in json.loads((folder / "expected.json").read_text())[phase].items():
+        np.testing.assert_allclose(tensors[name], expected, atol=2e-4)

@@ -4,32 +4,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from tiny import KINDS, Corridor, left_and_right, make_options, same_tensors, select
+from tiny import KINDS, Corridor, Gamble, left_and_right, make_options, same_tensors, select
 
 from option_zoo import OptionZooError, load_policy
 from option_zoo.maths.planning import best_values, counted_model, option_models
 from option_zoo.methods import Planner, make_rule
 from option_zoo.storage.config import Adaptation
-
-
-class Gamble(gym.Env):
-    """Action 0 pays 0.5 and ends. Action 1 pays 1 and ends with probability `odds`, or else 0."""
-
-    observation_space, action_space = gym.spaces.Discrete(3), gym.spaces.Discrete(2, start=4)
-
-    def __init__(self, odds):
-        self._odds = odds
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self._state = 0
-        return 0, {}
-
-    def step(self, action):
-        if self._state or action == 4:
-            return 0, (0.5, 1.0, 0.0)[self._state], True, False, {}
-        self._state = 1 if self.np_random.random() < self._odds else 2
-        return self._state, 0.0, False, False, {}
 
 
 def one_option_an_action(env):
@@ -96,10 +76,10 @@ def test_a_saved_policy_goes_on_as_if_it_had_never_stopped(tmp_path):
 def test_the_last_row_of_a_cut_log_is_not_taken_for_a_step_that_led_nowhere(tmp_path):
     env, log = Gamble(0.5), tmp_path / "log.csv"
     header = "policy,observation_0,observation_1,observation_2,action_0,option,decided,reward"
-    rows = ["p,1,0,0,4,0,1,0.5,1,0", "p,1,0,0,5,1,1,0,0,0"]
+    rows = ["p,1,0,0,5,1,1,0,0,0", "p,0,1,0,4,0,1,1,1,0", "p,1,0,0,5,1,1,0,0,0"]
     log.write_text("\n".join([f"{header},terminated,truncated", *rows]))
     policy = one_option_an_action(env).adapt(env, episodes=0).update(log, method="planner")
-    assert policy.model.experience.sum_counts.nonzero().tolist() == [[0, 0, 3]]
+    assert policy.model.experience.sum_counts.nonzero().tolist() == [[0, 1, 1], [1, 0, 3]]
 
 
 def test_another_method_can_take_over():

@@ -67,6 +67,26 @@ def test_clipped_steps_alone_improve_the_options(corridor_recipe, tmp_path):
     assert options.adapt(env, episodes=0).evaluate(env).mean_return > 2
 
 
+def test_clipped_steps_can_leave_the_terminations_alone(corridor_recipe, corridor_run, tmp_path):
+    phase = {**FAMP, "clipped_epochs": 2, "clipped_terminations": False, "learning_rate": 1e-12}
+    start = corridor_run / "checkpoint"
+    before = load(start).model
+    after = train(corridor_recipe, tmp_path, init=start, overrides={"phases": [phase]}).model
+    torch.testing.assert_close(after.termination.state_dict(), before.termination.state_dict())
+    assert (after.sub_policy.bias_0 - before.sub_policy.bias_0).abs().min() > 1e-5
+
+
+def test_the_warm_start_trains_the_options_under_policies_of_another_shape(
+    corridor_recipe, tmp_path
+):
+    bumps = {"kind": "rbf", "fields": ["position"], "low": [-4], "high": [4], "grid": [3]}
+    overrides = {"phases.0.high_level": {"kind": "mlp", "inputs": [bumps]}, "phases.1.updates": 1}
+    train(corridor_recipe, tmp_path, overrides=overrides)
+    options = load(tmp_path / "after-0-warm_start")
+    assert options.config.architecture.high_level.inputs[0].kind == "select"
+    assert worst_adapted_return(options) > 2
+
+
 def test_a_run_records_what_it_did(corridor_run):
     origin = load(corridor_run / "checkpoint").config.provenance
     assert [(p.kind, p.steps) for p in origin.phases] == [

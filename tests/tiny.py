@@ -94,6 +94,26 @@ class File:
         return {x.name: v[0] for x, v in zip(self.session.get_outputs(), values, strict=True)}
 
 
+class Gamble(gym.Env):
+    """Action 0 pays 0.5 and ends. Action 1 pays 1 and ends with probability `odds`, or else 0."""
+
+    observation_space, action_space = gym.spaces.Discrete(3), gym.spaces.Discrete(2, start=4)
+
+    def __init__(self, odds):
+        self._odds = odds
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._state = 0
+        return 0, {}
+
+    def step(self, action):
+        if self._state or action == 4:
+            return 0, (0.5, 1.0, 0.0)[self._state], True, False, {}
+        self._state = 1 if self.np_random.random() < self._odds else 2
+        return self._state, 0.0, False, False, {}
+
+
 def select(*fields, **settings):
     return {"kind": "mlp", "inputs": [{"kind": "select", "fields": fields}], **settings}
 

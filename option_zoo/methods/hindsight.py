@@ -58,7 +58,7 @@ class Hindsight(Settings):
 class _Learner:
     def __init__(self, settings: Hindsight, policy: "Policy", goals: Goals, seed: int) -> None:
         self.episodes_per_update = settings.episodes_per_update
-        self.hindsight_rewards: set[float] = set()  # The extremes of each batch.
+        self.other_rewards: set[float] = set()  # The extremes of each batch.
         self._settings, self._goals, self._rng = settings, goals, generator(seed, 0, 1)
         self._start, self._updates = policy.model, 0
         self._critic = ActionValues(policy.model, settings.critic_width, settings.discount, seed)
@@ -80,7 +80,7 @@ class _Learner:
         self._replay.add(episodes, as_inputs(model, episodes.actions), new, np.ones(len(episodes)))
         critic.see_rewards(episodes.rewards, new.rewards)
         if new.rewards.size:
-            self.hindsight_rewards |= {new.rewards.min(), new.rewards.max()}
+            self.other_rewards |= {new.rewards.min(), new.rewards.max()}
         count = settings.gradient_steps
         drawn = self._replay.sample(
             count * settings.batch_size, settings.hindsight_share, self._rng

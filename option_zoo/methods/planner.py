@@ -86,6 +86,9 @@ class Planning:
         if (self._counts < 0).any():
             raise OptionZooError("This policy is damaged: it holds negative counts.")
         self._exploring: Array | None = None
+        tries = self._counts.sum(2)
+        earlier = self._rewards[tries > 0] / tries[tries > 0]
+        self.other_rewards = () if np.allclose(earlier, earlier[:1], rtol=1e-2) else earlier
 
     def steer(self, observations: Array, logits: Array) -> Array:
         if self._exploring is None:
