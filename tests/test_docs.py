@@ -14,7 +14,7 @@ from tiny import Corridor, left_and_right
 
 import option_zoo
 from option_zoo import adapt, rollout
-from option_zoo.methods import Graph, Hindsight, NaturalGradient
+from option_zoo.methods import Graph, Hindsight, Motion, NaturalGradient, Planner
 from option_zoo.pictures import video
 from option_zoo.training import benchmark, recipe, runner
 
@@ -121,11 +121,9 @@ def keys_of(annotation):
 
 
 def test_every_recipe_key_and_public_name_is_documented():
-    words = {
-        p: set(re.findall(r"\w+", (ROOT / f"docs/{p}.md").read_text())) for p in ("training", "api")
-    }
+    words = {page.stem: set(re.findall(r"\w+", page.read_text())) for page in MANUAL}
     assert keys_of(recipe.Recipe) | keys_of(NaturalGradient) <= words["training"]
-    goals = set(re.findall(r"\w+", (ROOT / "docs/goals.md").read_text()))
-    assert keys_of(Graph) | keys_of(Hindsight) <= goals
+    assert keys_of(Graph) | keys_of(Hindsight) <= words["goals"]
+    assert keys_of(Motion) | keys_of(Planner) <= words["few-episodes"]
     members = {name for each in (option_zoo.Options, option_zoo.Policy) for name in vars(each)}
     assert {*option_zoo.__all__, *(name for name in members if name[0] != "_")} <= words["api"]
