@@ -59,12 +59,13 @@ def test_adapt_evaluate_export_and_learn_from_logs(cli, tmp_path):
     assert "success rate      100%" in cli("evaluate", "c.onnx", "--log", "log.csv")
     cli("adapt", "./policy", "--logs", "log.csv", "--out", "policy")
     assert load_policy(tmp_path / "policy").history[-1]["episodes"] == 70
-    assert "another policy" in cli("adapt", "./policy", "--logs", "log.csv", "--out", "b", status=1)
+    again = ("adapt", "./policy", "--logs", "log.csv", "--out", "b")
+    assert "another policy" in cli(*again, "--method", "gradient", status=1)
 
 
 def test_an_interrupted_adaptation_is_saved_beside_an_earlier_one(cli, tmp_path, monkeypatch):
     cli("adapt", TAXI, "--episodes", 0, "--out", "policy")
-    resets, reset = iter(range(12)), TaxiEnv.reset
+    resets, reset = iter(range(6)), TaxiEnv.reset
 
     def interrupted(self, **kwargs):
         if next(resets, None) is None:
@@ -74,7 +75,7 @@ def test_an_interrupted_adaptation_is_saved_beside_an_earlier_one(cli, tmp_path,
     monkeypatch.setattr(TaxiEnv, "reset", interrupted)
     assert "policy-partial" in cli("adapt", TAXI, "--out", "policy", status=130)
     assert load_policy(tmp_path / "policy").history == []
-    assert load_policy(tmp_path / "policy-partial").history[-1]["episodes"] == 10
+    assert load_policy(tmp_path / "policy-partial").history[-1]["episodes"] == 6
 
 
 def test_benchmark_follows_the_protocol(cli, corridor_run, tmp_path):

@@ -8,7 +8,7 @@ from tiny import KINDS, Corridor, Gamble, left_and_right, make_options, same_ten
 
 from option_zoo import OptionZooError, load_policy
 from option_zoo.maths.planning import best_values, counted_model, option_models
-from option_zoo.methods import Planner, make_rule
+from option_zoo.methods import NaturalGradient, Planner, make_rule
 from option_zoo.storage.config import Adaptation
 
 
@@ -95,6 +95,7 @@ def test_what_it_cannot_plan_for_is_refused_before_any_step():
 
 
 def test_a_checkpoint_gives_settings_for_other_methods():
-    defaults = Adaptation(method="planner", others={"gradient": {"step_size": 7}})
+    defaults = Adaptation(method="planner", others={"gradient": {"step_size": 7, "discount": 0.5}})
     assert make_rule(defaults, "gradient").step_size == 7
-    assert make_rule(defaults, "natural_gradient").step_size == 1
+    assert make_rule(defaults, "natural_gradient") == NaturalGradient(discount=0.5)
+    assert make_rule(defaults) == Planner()

@@ -77,7 +77,8 @@ def adapt(
     ] = None,
     seed: int = 0,
     method: Annotated[
-        str | None, typer.Option(help="gradient, natural_gradient, hindsight or graph.")
+        str | None,
+        typer.Option(help="motion, planner, gradient, natural_gradient, hindsight or graph."),
     ] = None,
     max_episode_steps: MaxEpisodeSteps = None,
     quiet: Quiet = False,

@@ -62,11 +62,11 @@ def make_rule(defaults: Adaptation, name: str | None = None) -> Settings:
     name = name or defaults.method
     if name not in METHODS:
         raise OptionZooError(f"Unknown method {name!r}. {suggest(name, METHODS)}")
-    settings = defaults.settings
-    if name != defaults.method and name in defaults.others:
-        settings = defaults.others[name]
-    elif name != defaults.method:
+    given = {defaults.method: defaults.settings}
+    given |= {other: values for other, values in defaults.others.items() if other not in given}
+    settings = given.get(name, {})
+    if name not in given and issubclass(METHODS[name], Rule):
+        alike = (values for n, values in given.items() if issubclass(METHODS.get(n, Rule), Rule))
         shared = Rule.model_fields.keys() - {"step_size"}
-        alike = all(issubclass(METHODS.get(n, Rule), Rule) for n in (name, defaults.method))
-        settings = {key: value for key, value in settings.items() if alike and key in shared}
+        settings = {key: value for key, value in next(alike, {}).items() if key in shared}
     return parse(METHODS[name], settings, "The adaptation settings")
