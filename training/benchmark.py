@@ -108,7 +108,7 @@ def benchmark(
     allow_import: bool = False,
     progress: bool = True,
 ) -> Results:
-    """`before` is a scored checkpoint from earlier in the same run, to show beside this one."""
+    """`before` is a scored checkpoint to show beside this one: an earlier phase, or a control."""
     config = read_config(folder)
     if not (folder / RECIPE).is_file():
         raise OptionZooError(f"{folder} has no {RECIPE}, so there are no tasks to score it on.")

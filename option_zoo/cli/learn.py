@@ -78,7 +78,7 @@ def benchmark(
     tasks: Annotated[str | None, typer.Option(help="Groups, as in train,validation.")] = None,
     seeds: Annotated[str | None, typer.Option(help="Default: the scoring seeds, 100-102.")] = None,
     before: Annotated[
-        str | None, typer.Option(help="A scored checkpoint from earlier in the same run.")
+        str | None, typer.Option(help="A scored checkpoint to show beside it, such as a control.")
     ] = None,
     out: Annotated[
         Path | None, typer.Option(help="Default: SOURCE if it is a folder, else ./NAME-results.")
