@@ -29,11 +29,11 @@ def alone(options: option_zoo.Options, env: Any, seed: int, folder: Path) -> dic
 
 def from_logs(options: option_zoo.Options, env: Any, seed: int, folder: Path) -> dict[str, float]:
     policy, file, log = options.adapt(env, episodes=0), folder / "c.onnx", folder / "log.csv"
-    for update in range(15):
+    for update in range(5):
         policy.export_onnx(file, noise="all")
         option_zoo.evaluate_onnx(file, env, episodes=4, seed=1000 * seed + 4 * update, log=log)
         policy = policy.update(log)
-    return {"15 updates from logs": policy.evaluate(env, seed=1000).mean_return}
+    return {"5 updates from logs": policy.evaluate(env, seed=1000).mean_return}
 
 
 def ant(folder: Path, score: Any) -> None:
@@ -52,7 +52,7 @@ def taxi(folder: Path) -> None:
     for seed in SEEDS:
         for task in TAXI_TASKS:
             env = option_zoo.make_env("option_zoo/Taxi-v0", task=task)
-            policy = options.adapt(env, episodes=100, seed=seed, progress=False)
+            policy = options.adapt(env, seed=seed, progress=False)
             policy.export_onnx(file)
             alone = option_zoo.evaluate_onnx(file, env, episodes=1, **protocol)  # It never varies.
             sampled = policy.evaluate(env, episodes=100, **protocol)

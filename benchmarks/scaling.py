@@ -15,6 +15,7 @@ FAMP = {"kind": "famp", "updates": 1, "tasks_per_update": 2, "inner_steps": 1}
 USUAL = {
     "phases": [{**FAMP, "outer_episodes": 2, "env_kwargs": {"physics": "fast"}}],
     "tasks.env_kwargs.max_episode_steps": 1000,
+    "adaptation.settings.episodes_per_update": 2,
     "model.option_names": [],
 }
 TENFOLD = {

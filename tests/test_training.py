@@ -184,6 +184,15 @@ def test_sharpening_from_another_checkpoint(corridor_recipe, corridor_run, tmp_p
     assert options.config.provenance.initialised_from.startswith("corridor@v1")
 
 
+def test_famp_takes_the_other_rule_where_the_main_one_has_no_gradient(tmp_path):
+    famp = {"kind": "famp", "updates": 1, "tasks_per_update": 1, "inner_steps": 1}
+    overrides = {"phases": [famp], "tasks.max_episode_steps": 2, "tasks.train": [{"task": 1}]}
+    overrides["adaptation.others.gradient.episodes_per_update"] = 7
+    options = train("taxi-famp-4opt", tmp_path / "run", overrides=overrides, progress=False)
+    assert options.config.provenance.steps == 2 * 7 * 2
+    assert options.config.adaptation.method == "planner"
+
+
 def test_options_of_fixed_length_train(corridor_recipe, tmp_path):
     overrides = {"model.termination": {"kind": "fixed", "steps": 3}}
     assert worst_adapted_return(train(corridor_recipe, tmp_path, overrides=overrides)) > 2

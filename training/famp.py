@@ -61,8 +61,10 @@ class FampPhase(Phase):
     clipped_terminations: bool = True
 
     def inner_rule(self, shop: Workshop) -> Differentiable:
-        rule = make_rule(Adaptation(method=self.inner_method)) if self.inner_method else shop.rule
-        if not isinstance(rule, Differentiable):
+        named = [make_rule(Adaptation(method=self.inner_method))] if self.inner_method else []
+        rules = named or [shop.rule, *shop.other_rules]
+        rule = next((each for each in rules if isinstance(each, Differentiable)), None)
+        if rule is None:
             raise OptionZooError(
                 "FAMP needs an inner step that it can differentiate. Set inner_method to "
                 "'gradient', 'natural_gradient' or 'motion'."

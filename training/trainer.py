@@ -60,6 +60,7 @@ class Workshop:
     max_episode_steps: int | None
     team: Team = field(default_factory=Team)
     symmetry: Symmetry | None = None
+    other_rules: tuple[Settings, ...] = ()
 
     def check_fields(self, *names: str, label: str = "field") -> None:
         known = self.model.architecture.observation.fields

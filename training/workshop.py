@@ -35,10 +35,11 @@ def set_up(
                     f"{tasks.train[0]} has {spaces}."
                 )
     initialise(model, layout.initial_std, layout.initial_termination, recipe.seed)
-    rule = make_rule(recipe.adaptation)
-    for name in (recipe.adaptation.method, *recipe.adaptation.others):
-        make_rule(recipe.adaptation, name).check(model)
+    rule, *others = (make_rule(recipe.adaptation, n) for n in (None, *recipe.adaptation.others))
+    for each in (rule, *others):
+        each.check(model)
     shop = Workshop(model.to(device), rule, family, tasks.train, tasks.max_episode_steps, team)
+    shop.other_rules = tuple(others)
     if layout.symmetry is not None:
         shop.symmetry = Symmetry(layout.symmetry, model)
         shop.symmetry.tie()
