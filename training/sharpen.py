@@ -1,16 +1,14 @@
 """Taking some of the exploration noise out of the sub-policies before they are frozen."""
 
 import math
-from collections.abc import Mapping
 from typing import Literal
 
 import torch
 from pydantic import PositiveFloat
-from torch import Tensor
 
 from option_zoo.model.initial import shift_termination
 
-from .trainer import Phase, Workshop
+from .trainer import Phase, Stateless, Workshop
 
 
 class SharpenPhase(Phase):
@@ -25,7 +23,7 @@ class SharpenPhase(Phase):
     termination_odds: PositiveFloat = 1.0
 
 
-class Sharpen:
+class Sharpen(Stateless):
     def __init__(self, phase: SharpenPhase, shop: Workshop, seed: int) -> None:
         self._factor, self._odds, self._model = phase.factor, phase.termination_odds, shop.model
 
@@ -40,12 +38,3 @@ class Sharpen:
         if self._odds != 1:
             shift_termination(self._model, math.log(self._odds))
         return {"steps": 0}
-
-    def state_dict(self) -> dict[str, Tensor]:
-        return {}
-
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        pass
-
-    def close(self) -> None:
-        pass

@@ -1,13 +1,11 @@
 """Measuring how each option moves, for the method 'motion'."""
 
-from collections.abc import Mapping
 from contextlib import closing
 from typing import Literal
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
-from torch import Tensor
 
 from option_zoo.determinism import draw_seeds, generator
 from option_zoo.errors import OptionZooError
@@ -17,7 +15,7 @@ from option_zoo.methods.likelihood import Batch
 from option_zoo.model.actor import Actor, always
 from option_zoo.rollout import Collector
 
-from .trainer import Phase, Workshop
+from .trainer import Phase, Stateless, Workshop
 
 
 class SurveyPhase(Phase):
@@ -32,7 +30,7 @@ class SurveyPhase(Phase):
             raise OptionZooError("A survey is for the method 'motion'. Set adaptation.method.")
 
 
-class Survey:
+class Survey(Stateless):
     def __init__(self, phase: SurveyPhase, shop: Workshop, seed: int) -> None:
         self._phase, self._shop = phase, shop
 
@@ -54,12 +52,3 @@ class Survey:
         parts = (part.tolist() for part in np.split(moves, ends[:-1], 1))
         shop.rule = rule.replace(moves=dict(zip(fields, parts, strict=True)))
         return {"steps": collector.steps}
-
-    def state_dict(self) -> dict[str, Tensor]:
-        return {}
-
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        pass
-
-    def close(self) -> None:
-        pass

@@ -98,6 +98,19 @@ class Trainer(Protocol):
     def close(self) -> None: ...
 
 
+class Stateless:
+    """For a trainer that carries nothing over, and holds nothing open."""
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
 def draw_tasks(rng: np.random.Generator, among: int, count: int) -> Array:
     """Positions of tasks. Every one is drawn once before any is drawn twice."""
     return np.resize(rng.permutation(among), count)
