@@ -69,6 +69,15 @@ def test_scan_in_float32_follows_a_plain_filter_over_long_episodes():
     assert_close(found.double(), torch.stack(expected), atol=1e-3, rtol=0)
 
 
+def test_rounding_in_the_scans_gradient_does_not_add_up_over_a_batch():
+    case, slopes = random_case([20] * 2000, 4, seed=3), []
+    for dtype in (torch.float32, torch.float64):
+        log_pi, beta, mu = (x.to(dtype) for x in case)
+        total = infer_options(log_pi.requires_grad_(), beta, mu)[0].sum()
+        slopes.append(torch.autograd.grad(total, log_pi)[0].double())
+    assert_close(*slopes, atol=3e-6, rtol=0)
+
+
 def test_returns_stop_at_the_end_of_each_episode():
     found = sum_of_future(torch.tensor([1.0, 2, 4, 8, 16]), 0.5, flags(0, 0, 1, 0, 1))
     assert found.tolist() == [3, 4, 4, 16, 16]

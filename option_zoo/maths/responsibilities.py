@@ -67,5 +67,8 @@ def _beliefs_before(matrices: Tensor) -> Tensor:
 
 
 def _rescaled(x: Tensor) -> Tensor:
-    """Bring each step to a total of 1. The scale cancels in the end, so it needs no gradient."""
-    return x * x.detach().flatten(0, -2).sum(0).clamp_min(1e-35).reciprocal()
+    """Bring each step to a total of 1. The scale cancels in the end."""
+    x = x * x.detach().flatten(0, -2).sum(0).clamp_min(1e-35).reciprocal()
+    # This factor is 1. It drops the gradient along the scale, which is rounding error that would
+    # add up over the whole batch. Differentiating the reciprocal does too, but can overflow.
+    return x * (2 - x.flatten(0, -2).sum(0))
