@@ -12,7 +12,7 @@ demo: $(READY)  ## Adapt to a test maze and draw the ant's paths.
 	$(BIN)/python examples/demo.py
 
 test: $(READY) build/oldest-onnxruntime
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
