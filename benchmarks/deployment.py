@@ -29,11 +29,14 @@ def alone(options: option_zoo.Options, env: Any, seed: int, folder: Path) -> dic
 
 def from_logs(options: option_zoo.Options, env: Any, seed: int, folder: Path) -> dict[str, float]:
     policy, file, log = options.adapt(env, episodes=0), folder / "c.onnx", folder / "log.csv"
-    for update in range(5):
+    returns = {}
+    for update in range(15):
         policy.export_onnx(file, noise="all")
         option_zoo.evaluate_onnx(file, env, episodes=4, seed=1000 * seed + 4 * update, log=log)
         policy = policy.update(log)
-    return {"5 updates from logs": policy.evaluate(env, seed=1000).mean_return}
+        if update + 1 in (5, 15):
+            returns[f"{update + 1} updates from logs"] = policy.evaluate(env, seed=1000).mean_return
+    return returns
 
 
 def ant(folder: Path, score: Any) -> None:

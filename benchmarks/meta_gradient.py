@@ -99,7 +99,7 @@ def compare(name, start, size):
         f"{seconds[1]:.1f} s: {seconds[1] / seconds[0]:.1f} times. The gradients differ by "
         f"{gap:.1e} of their norm."
     )
-    assert gap < 1e-3
+    assert gap < 1e-4
 
 
 if __name__ == "__main__":
