@@ -34,7 +34,8 @@ class RewardWeighted:
 
 if __name__ == "__main__":
     env = option_zoo.make_env("option_zoo/AntMaze-v0", task=2)
-    policy = option_zoo.load("antmaze-famp-3opt").adapt(env, episodes=30, method=RewardWeighted())
+    options = option_zoo.load("antmaze-famp-3opt@v1")  # The version that these settings suit.
+    policy = options.adapt(env, episodes=30, method=RewardWeighted())
     print(f"Return: {policy.history[0]['mean_return']:.0f} at first, ", end="")
     print(f"{policy.evaluate(env).mean_return:.0f} now")
     policy.save("own-method")
