@@ -90,7 +90,8 @@ def print_tables(runs: dict) -> None:
     for name in VARIANTS:
         first = [np.argmax(np.append(x[:, 0], 0) > -5) + 1 for x in runs["sparse", name, 2]]
         rows.append([name, text["sparse", name, 2], ", ".join(map(str, first))])
-    print(table(["Sparse, 2 options", "Return", "First iteration above -5 (101: none)"], rows))
+    solved = "First iteration with a return above -5, by seed (101 if none)"
+    print(table(["Sparse, 2 options", "Return", solved], rows))
 
 
 def draw(runs: dict) -> None:

@@ -19,7 +19,7 @@ TAXI = {
     "taxi FAMP": "−0.315, and the fastest",
     "taxi MLSH": "Below FAMP",
     "taxi multi-task IOPG": "Below FAMP",
-    "taxi single-task IOPG": "−0.284, after more than 200",
+    "taxi single-task IOPG": "−0.284, after more than 200 episodes",
 }
 OPTIONS = {
     "taxi 2 options": "70%",
@@ -99,25 +99,27 @@ def tables(study: Study) -> dict[str, str]:
 
     return {
         "planner": table(
-            header("Episodes", few, "Steps in 10 episodes"),
+            header("Episodes of adaptation", few, "Steps in 10 episodes"),
             ([*taxi(name, few), f"{mean(name, 10, 'steps'):,.0f}"] for name in PLANNERS),
         ),
         "taxi": table(
-            header("Episodes", budgets, "Million steps", "Minutes", "Paper"),
+            header("Episodes of adaptation", budgets, "Training steps (M)", "Minutes", "Paper"),
             (
                 [*taxi(name), cost(study[name, "test"]), longest(name), paper]
                 for name, paper in TAXI.items()
             ),
         ),
         "ablations": table(
-            header("Episodes", budgets, "Minutes", "Terminations", "Paper's"),
+            header(
+                "Episodes of adaptation", budgets, "Minutes", "Termination rate", "Paper's rate"
+            ),
             (
                 [*taxi(name), longest(name), f"{mean(name, 500, 'termination_rate'):.0%}", paper]
                 for name, paper in (OPTIONS | dict.fromkeys(OTHERS, "")).items()
             ),
         ),
         "ant 0-8": table(
-            header("Tasks 0–8, episodes", ant_budgets, "Million steps", "Paper"),
+            header("Tasks 0–8, episodes", ant_budgets, "Training steps (M)", "Paper"),
             (
                 [label(name), *cells(runs := study[name, "0-8"], ant_budgets, 0), cost(runs), paper]
                 for name, paper in ANT.items()

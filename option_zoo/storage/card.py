@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from option_zoo.model.config import FixedLength, Mlp, Table
-from option_zoo.schema import Schema, parse
-from option_zoo.storage.config import Config
+from option_zoo.base.schema import Schema, parse
+from option_zoo.spec.architecture import Architecture
+from option_zoo.spec.config import Config
 from option_zoo.storage.folder import RECIPE, read_config
 from option_zoo.storage.markdown import bullets, code, table, text
 from option_zoo.storage.parsing import read_toml
@@ -40,10 +40,10 @@ def render_card(
 ) -> str:
     words = parse(CardText, recipe.get("card", {}), "The recipe's [card]")
     sections = {
-        "Use": code(_example(config, recipe, source or config.name), "python"),
+        "Usage": code(_example(config, recipe, source or config.name), "python"),
         "Options": _options(config, words, results),
-        "Does choosing matter?": _alternatives(results),
-        "What it reads": _networks(config),
+        "Does the choice of option matter?": _alternatives(results),
+        "Networks": _networks(config),
         "Scores": scores_section(config, results),
         "Training": _training(config, words),
         "Departures from the paper": bullets(words.departures),
@@ -129,12 +129,14 @@ def _options(config: Config, words: CardText, results: Results | None) -> str:
         columns["Share of steps"] = [f"{fmean(shares):.0%}" for shares in usage]
         if all(run.option_durations for run in runs):
             durations = zip(*(run.option_durations for run in runs), strict=True)
-            columns["Steps a run"] = [f"{fmean(steps):.1f}" for steps in durations]
-        rate, when = fmean(run.termination_rate for run in runs), f"{most} {results.protocol.unit}"
-        ending = f"\n\nAfter {when}, the active option ends at {rate:.1%} of the steps."
-        findings = (f"On {run.group}: {each}." for run in runs for each in run.collapsed)
+            columns["Mean duration (steps)"] = [f"{fmean(steps):.1f}" for steps in durations]
+        rate, unit = fmean(run.termination_rate for run in runs), results.protocol.unit
+        when = f"After adapting for {most} {unit}" if most else "Without adaptation"
+        ending = f"\n\n{when}, the active option terminates on {rate:.1%} of steps."
+        findings = (f"On a task in {r.group!r}, {each}." for r in runs for each in r.collapsed)
         if listed := bullets(dict.fromkeys(findings)):
-            ending += f"\n\n**Collapsed.**\n\n{listed}"
+            ending += "\n\nThere are signs of option collapse, which means that the policy does not"
+            ending += f" need all of its options (numbered here from 0) on a task:\n\n{listed}"
     return table(list(columns), zip(*columns.values(), strict=True)) + ending
 
 
@@ -147,53 +149,47 @@ def _alternatives(results: Results | None) -> str:
         success = "" if outcome.success_rate is None else f" ({outcome.success_rate:.0%})"
         return f"{outcome.mean_return:.4g}{success}"
 
-    rows = [["its own", *map(cell, runs)]]
+    rows = [["learned", *map(cell, runs)]]
     rows += [
         [name, *(cell(run.alternatives[name]) for run in runs)] for name in runs[0].alternatives
     ]
-    note = "Mean return and share of successes, on the scoring episodes, at the smallest budget."
+    note = "Each cell is the mean return (and success rate) at the smallest adaptation budget."
     return f"{table(['High-level policy', *(run.group for run in runs)], rows)}\n\n{note}"
 
 
-def describe_network(network: Mlp | Table | FixedLength) -> tuple[str, str]:
-    """What kind of network it is, and what it reads."""
-    if isinstance(network, FixedLength):
-        return f"every {network.steps} steps", "nothing"
-    reads = [
-        f"{' × '.join(map(str, each.grid))} bumps over {', '.join(each.fields)}"
-        if each.kind == "rbf"
-        else (" − " if each.kind == "difference" else ", ").join(each.fields)
-        for each in network.inputs
+def describe_parts(layout: Architecture) -> list[tuple[str, str, str]]:
+    """Each part's name, what kind of network it is, and what it reads."""
+    networks = {
+        "Sub-policies": layout.sub_policy,
+        "Terminations": layout.termination.network,
+        "High-level policy": layout.high_level,
+    }
+    rows = [
+        (name, network.describe(), "; ".join(each.describe() for each in network.inputs))
+        if network
+        else (name, f"every {layout.termination.duration} steps", "nothing")
+        for name, network in networks.items()
     ]
-    if isinstance(network, Table):
-        kind = "table"
-    elif network.hidden:
-        kind = f"{' × '.join(map(str, network.hidden))} {network.activation}"
-    else:
-        kind = "linear"
-    return kind, "; ".join(reads)
+    return rows + layout.chooser.describe()
 
 
 def _networks(config: Config) -> str:
     layout, period = config.architecture, config.robot.control_period
-    rows = [
-        ("Sub-policies", *describe_network(layout.sub_policy)),
-        ("Terminations", *describe_network(layout.termination)),
-        ("High-level policy", *describe_network(layout.high_level)),
-    ]
-    if layout.graph is not None:
-        rows.append(("Waypoints", f"graph of {layout.graph.landmarks} places", layout.graph.goal))
-    pace = f", every {period:g} s" if period else ""
+    pace, method = f", one every {period:g} s" if period else "", config.adaptation.method
     facts = (
-        f"It observes {layout.observation.size} values and acts in {layout.action}{pace}. "
-        f"It adapts by {config.adaptation.method}, for {config.adaptation.episodes} episodes."
+        f"An observation has {layout.observation.size} values. Actions are in {layout.action}{pace}"
+        f". The default adaptation is {method!r}, for {config.adaptation.episodes} episodes."
     )
-    return f"{table(['Part', 'Network', 'Reads'], rows)}\n\n{text(facts)}"
+    return f"{table(['Part', 'Network', 'Inputs'], describe_parts(layout))}\n\n{text(facts)}"
+
+
+def _evaluated_once(score: Score) -> bool:
+    return score.episodes == 0 and not score.std  # With no adaptation, seeds share one evaluation.
 
 
 def format_score(score: Score) -> str:
     digits = 0 if abs(score.mean) >= 100 else 3
-    spread = "" if score.std is None else f" ± {score.std:.{digits}f}"
+    spread = "" if score.std is None or _evaluated_once(score) else f" ± {score.std:.{digits}f}"
     return f"{score.mean:.{digits}f}{spread}"
 
 
@@ -202,14 +198,15 @@ def score_rows(results: Results) -> Iterator[dict[str, str]]:
     for score in results.scores:
         row = {"Tasks": score.group, results.protocol.unit.title(): str(score.episodes)}
         row["Return"] = format_score(score)
-        if score.success_per_seed:
-            row["Success by seed"] = ", ".join(f"{x:.1%}" for x in score.success_per_seed)
+        if rates := score.success_per_seed[: 1 if _evaluated_once(score) else None]:
+            row["Success rate by seed"] = ", ".join(f"{x:.1%}" for x in rates)
         if score.share_of_ceiling is not None:
             shares = f"{score.share_of_ceiling:.0%} ({score.least_share_of_ceiling:.0%})"
-            row["Share of ceiling (worst task)"] = shares
+            row["Share of maximum return (worst task)"] = shares
         if results.before:
-            earlier = before.get((score.group, score.episodes))
-            row[f"After {results.before.algorithm} only"] = format_score(earlier) if earlier else ""
+            earlier, phases = before.get((score.group, score.episodes)), results.before.algorithm
+            heading = "Comparison run" if "+" in phases else f"After {phases} only"
+            row[heading] = format_score(earlier) if earlier else ""
         yield row
 
 
@@ -221,12 +218,12 @@ def scores_section(config: Config, results: Results | None) -> str:
     rows, protocol = list(score_rows(results)), results.protocol
     header = list(dict.fromkeys(key for row in rows for key in row))
     method = (
-        f"Each task is adapted to for the given number of {protocol.unit}, then scored on "
-        f"{protocol.evaluation_episodes} fresh episodes (seeds from "
+        f"The policy adapts to each task for the given number of {protocol.unit}. It is then "
+        f"evaluated on {protocol.evaluation_episodes} new episodes (seeds from "
         f"{protocol.first_evaluation_seed}), with "
         f"{'deterministic' if protocol.deterministic else 'sampled'} actions and a discount of "
-        f"{protocol.discount:g}. ± is the standard deviation over the adaptation seeds "
-        f"{', '.join(map(str, protocol.adaptation_seeds))}."
+        f"{protocol.discount:g}. Any ± is the standard deviation over the adaptation seeds "
+        f"({', '.join(map(str, protocol.adaptation_seeds))})."
     )
     return f"{table(header, ([row.get(k, '') for k in header] for row in rows))}\n\n{text(method)}"
 
@@ -241,6 +238,6 @@ def _training(config: Config, words: CardText) -> str:
     facts += f", at commit {origin.commit}." if origin.commit else "."
     if config.history:
         last = config.history[-1]
-        facts += f" Then adapted to one task for {last.episodes} episodes, {last.steps:,} steps."
+        facts += f" Then adapted to one task for {last.episodes} episodes ({last.steps:,} steps)."
     parts = [text(facts), table(["Phase", "Steps", "Minutes"], rows), bullets(words.training)]
     return "\n\n".join(filter(None, parts))
