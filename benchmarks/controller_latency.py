@@ -1,17 +1,15 @@
-"""One step of the ant's controller on one thread: onnxruntime against eager torch."""
+"""One step of the ant's controller on one thread: onnxruntime against predict."""
 
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-import torch
 
 import option_zoo
+from option_zoo.base.threads import one_thread
 from option_zoo.export.controller import open_session
-from option_zoo.model.step import step
 
-torch.set_num_threads(1)
 env = option_zoo.make_env("option_zoo/AntMaze-v0", task=9)
 policy = option_zoo.load("antmaze-famp-3opt").adapt(env, episodes=8, progress=False)
 observations = policy.evaluate(env, episodes=1).episodes.observations[:, None]
@@ -22,12 +20,10 @@ with tempfile.TemporaryDirectory() as folder:
 
 steps = {
     "onnxruntime": lambda obs, state: session.run(None, {"obs": obs, "state": state})[1],
-    "eager torch": lambda obs, state: step(
-        policy.model, torch.from_numpy(obs), torch.from_numpy(state)
-    ).state.numpy(),
+    "predict": lambda obs, state: policy.predict(obs, state, deterministic=True)[1],
 }
 times: dict[str, list[float]] = {name: [] for name in steps}
-with torch.inference_mode():
+with one_thread():
     for _ in range(11):  # In turns, so that both meet the same load on the machine.
         for name, run in steps.items():
             state = np.zeros(session.get_inputs()[1].shape, np.float32)
@@ -38,4 +34,4 @@ with torch.inference_mode():
 figures = {name: np.percentile(each[1000:], [50, 99, 100]) for name, each in times.items()}
 for name, (median, p99, most) in figures.items():
     print(f"{name}: median {median:.0f} µs, p99 {p99:.0f} µs, maximum {most:.0f} µs")
-print(f"ratio of medians: {figures['eager torch'][0] / figures['onnxruntime'][0]:.1f}")
+print(f"ratio of medians: {figures['predict'][0] / figures['onnxruntime'][0]:.1f}")

@@ -12,12 +12,12 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 import option_zoo
-from option_zoo.determinism import generator
-from option_zoo.training.famp import _Sampler, meta_objective
-from option_zoo.training.recipe import RECIPES, read_recipe
-from option_zoo.training.team import Team
-from option_zoo.training.trainer import draw_tasks
-from option_zoo.training.workshop import set_up
+from option_zoo.base.seeds import generator
+from option_zoo.training.base.team import Team
+from option_zoo.training.base.trainer import draw_tasks
+from option_zoo.training.phases.famp import _Sampler, meta_objective
+from option_zoo.training.run.recipe import RECIPES, read_recipe
+from option_zoo.training.run.set_up import set_up
 
 # The recipe, the options to start from (new ones, if none), and the tasks in a pass.
 CASES = {
@@ -61,8 +61,8 @@ def plain_task(model, rule, batches, task):
 
 def compare(name, start, size):
     recipe = read_recipe(RECIPES / f"{name}.toml")
-    shop = set_up(recipe, recipe.family(RECIPES, False), Team(), torch.device("cpu"))[0]
-    model, rule, phase, rng = shop.model, shop.rule, recipe.phases[0], generator(0)
+    context = set_up(recipe, recipe.family(RECIPES, False), Team(), torch.device("cpu"))[0]
+    model, rule, phase, rng = context.model, context.rule, recipe.phases[0], generator(0)
     if start:
         model.load_state_dict(option_zoo.load(start).model.state_dict())
     parameters, rates = (
@@ -75,9 +75,9 @@ def compare(name, start, size):
         gradients[path] += torch.cat([g.flatten() for g in torch.autograd.grad(value, parameters)])
         seconds[path] += time.process_time() - began
 
-    for drawn in draw_tasks(rng, len(shop.tasks), phase.tasks_per_update).reshape(-1, size):
-        tasks = [shop.tasks[i] for i in drawn]
-        with closing(_Sampler(phase, shop, tasks, rule.episodes_per_update, rng)) as sampler:
+    for drawn in draw_tasks(rng, len(context.tasks), phase.tasks_per_update).reshape(-1, size):
+        tasks = [context.tasks[i] for i in drawn]
+        with closing(_Sampler(phase, context, tasks, rule.episodes_per_update, rng)) as sampler:
 
             def sample(*arguments, sampler=sampler):
                 began, batch = time.process_time(), sampler(*arguments)

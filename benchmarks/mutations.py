@@ -16,13 +16,13 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
 
 import option_zoo
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.model.step import step
+from option_zoo.runtime.actor import Actor
 from option_zoo.storage.zoo import locate
-from option_zoo.training.recipe import RECIPES, read_recipe
+from option_zoo.training.run.recipe import RECIPES, read_recipe
 
 COUNT = 2000
 TOKEN = re.compile(rb'"[^"\n]*"|-?\d[\d.e-]*|true|false|null')
@@ -70,9 +70,9 @@ def checkpoint(folder: Path, seed: int) -> Callable[[], None]:
         config.write_bytes(config.read_bytes().replace(old, new if seed % 2 else old))
 
     def attempt() -> None:
-        model: OptionsModel = option_zoo.load(folder).model
-        layout = model.architecture
-        step(model, torch.eye(1, layout.observation.size), torch.zeros(1, layout.state_size))
+        actor = Actor(option_zoo.load(folder).hierarchy, None)
+        obs = np.eye(1, actor.observation.size, dtype=np.float32)
+        actor.step(obs, np.zeros((1, actor.state_size), np.float32))
 
     return attempt
 

@@ -15,9 +15,9 @@ from stable_baselines3 import SAC, HerReplayBuffer
 
 import option_zoo
 from option_zoo.envs.fetch import FetchVectorEnv
-from option_zoo.evaluation import evaluate
-from option_zoo.model.actor import Actor
-from option_zoo.training import runner
+from option_zoo.rollout.evaluation import evaluate
+from option_zoo.runtime.actor import Actor
+from option_zoo.training.run import runner
 
 ENV, TARGET, MOST_STEPS = "FetchReach-v4", -2.0, 50_000
 SCORING = FetchVectorEnv(option_zoo.make_env(ENV), 100, 50)
@@ -41,7 +41,9 @@ def moc_her(seed: int) -> tuple[float, int]:
             figures = super().step(update, seed)
             spent += time.process_time() - began
             if (
-                evaluate(Actor(self._model, None), SCORING, 100, 1000, 1, None).mean_return
+                evaluate(
+                    Actor(self._model.hierarchy(), None), SCORING, 100, 1000, 1, None
+                ).mean_return
                 >= TARGET
             ):
                 raise Reached(spent, (update + 1) * figures["steps"])

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from option_zoo.training import runner
+from option_zoo.training.run import runner
 
 FAMP = {"kind": "famp", "updates": 1, "tasks_per_update": 2, "inner_steps": 1}
 USUAL = {

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from option_zoo import load
-from option_zoo.training import runner
+from option_zoo.training.run import runner
 
 WARM = {"kind": "warm_start", "updates": 24, "batches_per_update": 1, "envs_per_task": 1}
 FAMP = {"kind": "famp", "updates": 24, "tasks_per_update": 2, "learn_step_size": True}

@@ -4,15 +4,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from option_zoo.base.errors import OptionZooError, OptionZooWarning
 from option_zoo.envs import make_env
-from option_zoo.errors import OptionZooError, OptionZooWarning
 
 if TYPE_CHECKING:
-    from option_zoo.episodes import Episodes
-    from option_zoo.evaluation import Evaluation
     from option_zoo.export.simulate import evaluate_onnx
     from option_zoo.options import Options, load
     from option_zoo.policy import Policy, load_policy
+    from option_zoo.rollout.episodes import Episodes
+    from option_zoo.rollout.evaluation import Evaluation
     from option_zoo.storage.zoo import list_models
 
 __version__ = "0.1.0"
@@ -31,10 +31,10 @@ __all__ = [
     "make_env",
 ]
 
-# Imported on first use, so that `import option_zoo` does not pay for torch.
+# Imported on first use, so that `import option_zoo` does not pay for what it does not use.
 _LAZY = {
-    "Episodes": "episodes",
-    "Evaluation": "evaluation",
+    "Episodes": "rollout.episodes",
+    "Evaluation": "rollout.evaluation",
     "Options": "options",
     "Policy": "policy",
     "evaluate_onnx": "export.simulate",
@@ -49,8 +49,8 @@ if not (Path(__file__).parent / "checkpoints").is_dir():
 
 
 def __getattr__(name: str) -> Any:
-    if name == "training":
-        return import_module("option_zoo.training")
+    if name in ("training", "methods"):
+        return import_module(f"option_zoo.{name}")
     if name in _LAZY:
         return getattr(import_module(f"option_zoo.{_LAZY[name]}"), name)
     raise AttributeError(f"module 'option_zoo' has no attribute {name!r}")

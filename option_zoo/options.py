@@ -5,37 +5,35 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
-import numpy as np
-import torch
-from torch import Tensor
-from torch.distributions import Distribution
 
-from option_zoo.binding import Bounds, Fields, bind
-from option_zoo.errors import OptionZooError, whole_number
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.option_env import OptionEnv
+from option_zoo.base.errors import OptionZooError, whole_number
+from option_zoo.envs.introspection import AnyEnv
+from option_zoo.model.view import Weighted
 from option_zoo.policy import Policy
-from option_zoo.robot import AnyEnv
-from option_zoo.storage.config import Config
+from option_zoo.rollout.binding import bind
+from option_zoo.rollout.fields import Bounds, Fields
+from option_zoo.rollout.option_env import OptionEnv
+from option_zoo.runtime.hierarchy import Hierarchy
+from option_zoo.spec.config import Config
 from option_zoo.storage.folder import read_documents
 from option_zoo.storage.weights import read_model, write_model
 from option_zoo.storage.zoo import Source, locate
 
 if TYPE_CHECKING:
-    from option_zoo.methods import Method
-    from option_zoo.methods.settings import Settings
+    from torch import Tensor
+    from torch.distributions import Distribution
+
+    from option_zoo.adapt import AnyMethod
 
 
-class Options:
+class Options(Weighted):
     """Sub-policies and terminations, and the high-level policy from which adaptation starts."""
 
     def __init__(
-        self, config: Config, model: OptionsModel, documents: Mapping[str, bytes] | None = None
+        self, config: Config, hierarchy: Hierarchy, documents: Mapping[str, bytes] | None = None
     ) -> None:
-        self.config = config
-        self.model = model.requires_grad_(False)
+        super().__init__(config, hierarchy)
         self.name, self.version = config.name, config.version
-        self.option_names = config.architecture.option_names
         self._documents = documents or {}
 
     def __repr__(self) -> str:
@@ -48,7 +46,7 @@ class Options:
         episodes: int | None = None,
         steps: int | None = None,
         seed: int | None = 0,
-        method: "str | Method | Settings | None" = None,
+        method: "AnyMethod" = None,
         fields: Fields | None = None,
         bounds: Bounds | None = None,
         max_episode_steps: int | None = None,
@@ -72,7 +70,7 @@ class Options:
 
         An error or Ctrl-C on the way carries the policy learned so far as `.policy`.
         """
-        return Policy(self.config, self.model).adapt(
+        return Policy(self.config, self.hierarchy).adapt(
             env,
             episodes=episodes,
             steps=steps,
@@ -92,40 +90,40 @@ class Options:
         """
         if isinstance(env, gym.vector.VectorEnv):
             raise OptionZooError("as_env takes one Env. Wrap each, then put them in a VectorEnv.")
-        return OptionEnv(env, bind(self.config, self.model, env)[1], deterministic)
+        return OptionEnv(env, bind(self.config, self.hierarchy, env)[1], deterministic)
 
-    def action_distribution(self, obs: Any) -> Distribution:
+    def action_distribution(self, obs: Any) -> "Distribution":
         """Each option's distribution over actions, with batch shape [observations, options]."""
         return self.model.action_distribution(self._batch(obs))
 
-    def termination(self, obs: Any) -> Tensor:
+    def termination(self, obs: Any) -> "Tensor":
         """The probability that each option ends, [observations, options]."""
         return self.model.termination_probability(self._batch(obs))
 
-    def _batch(self, obs: Any) -> Tensor:
+    def _batch(self, obs: Any) -> "Tensor":
         flat = self.config.architecture.observation.flatten(obs)
-        return torch.tensor(np.reshape(flat, (-1, flat.shape[-1])))
+        return self._tensor(flat.reshape(-1, flat.shape[-1]))
 
     def save(self, folder: Source) -> None:
         """Write a checkpoint folder, replacing an earlier save but nothing else."""
-        write_model(Path(folder).expanduser(), self.config, self.model, self._documents)
+        write_model(Path(folder).expanduser(), self.config, self.hierarchy, self._documents)
 
     def push_to_hub(self, repo: str, *, version: int | None = None, private: bool = False) -> str:
         """Publish to OWNER/REPO as one commit and a tag. Returns what to pass to `load`.
 
         A version that exists is never changed. By default it is the checkpoint's own.
         """
-        from option_zoo.publish import publish
+        from option_zoo.storage.publish import publish
 
         version = whole_number("version", self.version if version is None else version, 1)
-        renumbered = Options(self.config.replace(version=version), self.model, self._documents)
-        return publish(renumbered, repo, version, private)
+        renumbered = Options(self.config.replace(version=version), self.hierarchy, self._documents)
+        return publish(renumbered.save, repo, version, private)
 
 
 def load(source: Source) -> Options:
     """Load options by "name" (its newest version), "name@v1", folder, or "hf://owner/repo@v1"."""
     folder = locate(source)
-    config, model = read_model(folder)
+    config, hierarchy = read_model(folder)
     if config.kind == "policy":
         raise OptionZooError(f"{source} is an adapted policy. Open it with load_policy.")
-    return Options(config, model, read_documents(folder))
+    return Options(config, hierarchy, read_documents(folder))

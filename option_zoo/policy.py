@@ -1,56 +1,51 @@
 """Options together with a high-level policy for one task."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from option_zoo.account import with_account
-from option_zoo.arrays import Array
-from option_zoo.binding import Bounds, Fields, bind
-from option_zoo.determinism import evaluation_generator, one_thread
-from option_zoo.episodes import Episodes
-from option_zoo.errors import OptionZooError, whole_number
-from option_zoo.evaluation import Evaluation, evaluate
-from option_zoo.model.actor import Actor, Steer
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.model.networks import Weights
-from option_zoo.model.spaces import BoxAction
-from option_zoo.model.step import Noise, step
-from option_zoo.robot import AnyEnv
-from option_zoo.storage.config import Config, HistoryRow
-from option_zoo.storage.weights import check_tensors, digest, read_model, write_model
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError, whole_number
+from option_zoo.base.seeds import evaluation_generator
+from option_zoo.base.threads import one_thread
+from option_zoo.envs.introspection import AnyEnv
+from option_zoo.export import wiring
+from option_zoo.export.controller import Controller
+from option_zoo.export.wiring import PerActuator
+from option_zoo.model.view import PolicyView
+from option_zoo.rollout.binding import bind
+from option_zoo.rollout.collapse import with_findings
+from option_zoo.rollout.episodes import Episodes
+from option_zoo.rollout.evaluation import Evaluation, evaluate
+from option_zoo.rollout.fields import Bounds, Fields
+from option_zoo.runtime.actor import Actor, Noises, Steer
+from option_zoo.runtime.hierarchy import Hierarchy
+from option_zoo.runtime.ops import Given
+from option_zoo.spec.config import Config
+from option_zoo.storage.folder import CONTROLLER
+from option_zoo.storage.parsing import read_bytes
+from option_zoo.storage.weights import read_model, write_model
 from option_zoo.storage.zoo import Source, locate
 
 if TYPE_CHECKING:
-    from option_zoo.export.wiring import PerActuator
-    from option_zoo.methods import Method
-    from option_zoo.methods.settings import Settings
+    from option_zoo.adapt import AnyMethod
 
 
-class Policy:
+class Policy(PolicyView):
     """Made by `Options.adapt` or `load_policy`. Further learning returns a new policy."""
 
-    def __init__(self, config: Config, model: OptionsModel) -> None:
+    def __init__(self, config: Config, hierarchy: Hierarchy) -> None:
         if config.kind == "options":
             config = config.replace(kind="policy", checkpoint_sha256=config.weights_sha256)
-        self.config = config
-        self.model = copy.deepcopy(model).requires_grad_(False)
-        self.option_names = config.architecture.option_names
+        super().__init__(config, hierarchy)
         self._rng = np.random.default_rng()
 
     def __repr__(self) -> str:
         episodes = self.config.history[-1].episodes if self.config.history else 0
         return f"<Policy on {self.config.name}@v{self.config.version} after {episodes} episodes>"
-
-    @property
-    def id(self) -> str:
-        """A short hash of the weights, by which logs name the policy that made them."""
-        return f"p-{digest(self.model)[:12]}"
 
     @property
     def history(self) -> list[dict[str, Any]]:
@@ -64,7 +59,7 @@ class Policy:
         episodes: int | None = None,
         steps: int | None = None,
         seed: int | None = 0,
-        method: "str | Method | Settings | None" = None,
+        method: "AnyMethod" = None,
         fields: Fields | None = None,
         bounds: Bounds | None = None,
         max_episode_steps: int | None = None,
@@ -75,15 +70,14 @@ class Policy:
         from option_zoo.adapt import Budget, adapt
 
         budget = Budget.of(episodes, steps, self.config.adaptation.episodes)
-        with torch.inference_mode(False), torch.enable_grad():
-            start = Policy(*bind(self.config, self.model, env, fields, bounds))
-            return adapt(start, env, budget, seed, method, max_episode_steps, progress, callback)
+        start = Policy(*bind(self.config, self.hierarchy, env, fields, bounds))
+        return adapt(start, env, budget, seed, method, max_episode_steps, progress, callback)
 
     def update(
         self,
         episodes: Episodes | Source | Sequence[Source],
         *,
-        method: "str | Method | Settings | None" = None,
+        method: "AnyMethod" = None,
     ) -> "Policy":
         """A copy after one update on episodes from elsewhere, such as a robot's log files.
 
@@ -91,8 +85,7 @@ class Policy:
         """
         from option_zoo.adapt import update
 
-        with torch.inference_mode(False), torch.enable_grad():
-            return update(Policy(self.config, self.model), episodes, method)
+        return update(self, episodes, method)
 
     def evaluate(
         self,
@@ -109,15 +102,17 @@ class Policy:
 
         `compare` runs them again under a uniform high-level policy, and for each option alone.
         """
-        model = bind(self.config, self.model, env)[1]
+        hierarchy = bind(self.config, self.hierarchy, env)[1]
 
         def run(steer: Steer | None) -> Evaluation:
-            actor = Actor(model, None if deterministic else evaluation_generator(seed), steer=steer)
+            actor = Actor(
+                hierarchy, None if deterministic else evaluation_generator(seed), steer=steer
+            )
             return evaluate(actor, env, episodes, seed, discount, max_episode_steps)
 
         with one_thread():
-            return with_account(
-                run(None), model, run if compare else None, evaluation_generator(seed)
+            return with_findings(
+                run(None), hierarchy, run if compare else None, evaluation_generator(seed)
             )
 
     def seed(self, seed: int) -> None:
@@ -136,60 +131,39 @@ class Policy:
         The state remembers the active option: pass it back at the next step. None, or a true
         `episode_start`, begins an episode.
         """
-        spec, space = self.config.architecture.observation, self.config.architecture.action
-        flat = spec.flatten(obs)
-        rows = torch.tensor(flat.reshape(-1, spec.size))
-        if not rows.isfinite().all():
-            column = int((~rows.isfinite()).nonzero()[0, 1])
-            raise OptionZooError(f"The observation is not finite in {spec.describe(column)}.")
-        memory = self._memory(state, episode_start, len(rows))
-        result = step(self.model, rows, memory, None if deterministic else self._noise(len(rows)))
-        shape = space.shape if isinstance(space, BoxAction) else ()
-        action = result.action.numpy().reshape((*flat.shape[:-1], *shape))
-        return action[()], result.state.numpy()
+        actor = self._actor
+        flat = actor.observation.flatten(obs)
+        rows = flat.reshape(-1, flat.shape[-1])
+        if np.count_nonzero(finite := np.isfinite(rows)) < rows.size:
+            where = actor.observation.describe(np.argwhere(~finite)[0, 1])
+            raise OptionZooError(f"The observation is not finite in {where}.")
+        state = self._state(state, episode_start, len(rows))
+        action = actor.step(rows, state, None if deterministic else self._noise(len(rows)))[0]
+        return action.reshape(flat.shape[:-1] + action.shape[1:])[()], state
 
-    def _memory(self, state: Array | None, episode_start: Any, count: int) -> Tensor:
-        memory = np.zeros((count, self.config.architecture.state_size), np.float32)
-        if np.size(episode_start) not in (1, count):
-            raise OptionZooError(f"episode_start must hold {count} flags, one an observation.")
-        if state is not None:
-            options = np.arange(self.model.count + 1)
-            if np.shape(state) != memory.shape or not np.isin(np.array(state)[:, 0], options).all():
-                raise OptionZooError(
-                    f"state must be None or what predict last returned for {count} observations."
-                )
-            memory[:] = state
-            memory[np.broadcast_to(np.ravel(episode_start).astype(bool), count)] = 0
-        return torch.from_numpy(memory)
+    @cached_property
+    def _actor(self) -> Actor:
+        return Actor(self.hierarchy, None)
 
-    def _noise(self, count: int) -> Noise:
-        space = self.config.architecture.action
-        end, choice, action = self._rng.random((3, count), np.float32)
-        if isinstance(space, BoxAction):
-            action = self._rng.standard_normal((count, space.size), np.float32)
-        return Noise(*map(torch.from_numpy, (end, choice, action)))
+    def _state(self, state: Array | None, episode_start: Any, count: int) -> Array:
+        """A copy to change."""
+        shape, options = (count, self._actor.state_size), range(self._actor.option_count + 1)
+        own = np.zeros(shape, np.float32) if state is None else np.array(state, np.float32)
+        if own.shape != shape or not all(each in options for each in own[:, 0].tolist()):
+            raise OptionZooError(
+                f"state must be None or what predict last returned for {count} observations."
+            )
+        if episode_start is not None:
+            if np.size(episode_start) not in (1, count):
+                raise OptionZooError(f"episode_start must hold {count} flags, one an observation.")
+            own[np.broadcast_to(np.ravel(episode_start).astype(bool), count)] = 0
+        return own
 
-    def high_level_weights(self) -> dict[str, Tensor]:
-        """A copy of the tensors that adaptation changes."""
-        return {name: value.clone() for name, value in self.model.high_level.weights().items()}
-
-    def option_logits(self, observations: Array, weights: Weights | None = None) -> Tensor:
-        """The high-level logits [N, K] of flat observations [N, D]; differentiable in `weights`."""
-        obs = self.model.with_waypoints(torch.as_tensor(observations, dtype=torch.float32))
-        return self.model.high_level.rows(obs, torch.zeros(len(obs), dtype=torch.long), weights)
-
-    def _after_update(self, weights: Weights | OptionsModel, row: HistoryRow) -> "Policy":
-        config = self.config.replace(history=(*self.config.history, row))
-        problem = "The method's update cannot be used"
-        if isinstance(weights, OptionsModel):
-            check_tensors(weights.state_dict(), weights.state_dict(), problem)
-            return Policy(config.replace(architecture=weights.architecture), weights)
-        updated = Policy(config, self.model)
-        own = updated.model.high_level.weights()
-        check_tensors(weights, own, problem)
-        for name, value in weights.items():
-            own[name].copy_(value.detach())
-        return updated
+    def _noise(self, count: int) -> Noises:
+        end, choice, action = self._rng.random((3, count, 1), np.float32)
+        if normal := self._actor.action.draws[1]:
+            action = self._rng.standard_normal((count, normal), np.float32)
+        return Given(end), Given(choice), Given(action)
 
     def export_onnx(
         self,
@@ -198,10 +172,10 @@ class Policy:
         actuators: Sequence[str] | None = None,
         fields: Sequence[str] | None = None,
         drop_unread: bool = False,
-        action_scale: "PerActuator | None" = None,
-        action_offset: "PerActuator | None" = None,
-        max_action_change: "PerActuator | None" = None,
-        fault_action: "PerActuator | str | None" = None,
+        action_scale: PerActuator | None = None,
+        action_offset: PerActuator | None = None,
+        max_action_change: PerActuator | None = None,
+        fault_action: PerActuator | str | None = None,
         option_mask: bool = False,
         noise: bool | str = False,
         metadata: Mapping[str, Any] | None = None,
@@ -226,10 +200,9 @@ class Policy:
             metadata: Your own values, such as gains and units.
             wrappers_in_controller: Says that your code does what the environment's wrappers did.
         """
-        from option_zoo.export import wiring
         from option_zoo.export.write import write_controller
 
-        settings = wiring.Settings(
+        settings = wiring.ExportOptions(
             actuators=actuators,
             fields=fields,
             drop_unread=drop_unread,
@@ -242,11 +215,11 @@ class Policy:
             metadata=metadata,
             wrappers_in_controller=wrappers_in_controller,
         )
-        write_controller(Path(path).expanduser(), self.config, self.model, self.id, settings)
+        write_controller(Path(path).expanduser(), self.config, self.hierarchy, self.id, settings)
 
     def save(self, folder: Source) -> None:
         """Write a self-contained folder, replacing an earlier saved policy but nothing else."""
-        write_model(Path(folder).expanduser(), self.config, self.model, {})
+        write_model(Path(folder).expanduser(), self.config, self.hierarchy, {})
 
     def push_to_hub(
         self, repo: str, *, version: int = 1, private: bool = False, onnx: bool | Source = False
@@ -255,9 +228,21 @@ class Policy:
 
         `onnx` adds `controller.onnx`: True for a default export, or the path of your own.
         """
-        from option_zoo.publish import publish
+        from option_zoo.storage.publish import publish
 
-        return publish(self, repo, version, private, onnx)
+        def save(folder: Path) -> None:
+            self.save(folder)
+            if onnx is True:
+                self.export_onnx(folder / CONTROLLER)
+            elif onnx is not False:
+                data = read_bytes(Path(onnx).expanduser())
+                if Controller(data, str(onnx)).metadata.policy_id != self.id:
+                    raise OptionZooError(
+                        f"{onnx} was exported from another policy. Export this one again."
+                    )
+                (folder / CONTROLLER).write_bytes(data)
+
+        return publish(save, repo, version, private)
 
 
 def load_policy(source: Source) -> Policy:

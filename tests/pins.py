@@ -24,7 +24,7 @@ import option_zoo
 from option_zoo import Episodes, load, load_policy, make_env, methods
 from option_zoo.cli import app
 from option_zoo.training import train
-from option_zoo.training.recipe import Recipe
+from option_zoo.training.run.recipe import Recipe
 
 FOLDER = Path(__file__).parent / "fixtures/pins"
 ANT, TAXI = ("option_zoo/AntMaze-v0", {"task": 3}), ("option_zoo/Taxi-v0", {"task": 5})
@@ -114,7 +114,8 @@ def schema_keys(annotation):
         plain = isinstance(default, str | int | float | None)
         yield f"{annotation.__name__}.{name} = {default if plain else '...'}"
         yield from schema_keys(field.annotation)
-    for inner in typing.get_args(annotation):
+    kinds = vars(annotation).get("kinds", {}) if isinstance(annotation, type) else {}
+    for inner in (*typing.get_args(annotation), *kinds.values()):
         yield from schema_keys(inner)
 
 
@@ -125,7 +126,10 @@ def surface():
         if inspect.isfunction(thing := getattr(option_zoo, name)):
             calls[name] = thing
             continue
-        members = {*vars(thing), *getattr(thing, "__dataclass_fields__", ())}
+        members = {
+            *(k for c in thing.__mro__ if "option_zoo" in c.__module__ for k in vars(c)),
+            *getattr(thing, "__dataclass_fields__", ()),
+        }
         for member in (each for each in members if each[0] != "_"):
             lines.add(f"{name}.{member}")
             if inspect.isfunction(function := getattr(thing, member, None)):

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from tiny import CORRIDOR_RECIPE
 from tiny_goals import POINT_RECIPE, REPLAY_PHASE
 
-from option_zoo.training import runner
+from option_zoo.training.run import runner
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["option_zoo.training", "torch._dynamo"])

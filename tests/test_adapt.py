@@ -221,7 +221,7 @@ def test_a_bad_update_is_refused(result, message):
 
 
 def test_the_progress_bar_shows_the_return(capsys, monkeypatch):
-    monkeypatch.setattr("option_zoo.progress.DELAY", 0)
+    monkeypatch.setattr("option_zoo.base.progress.DELAY", 0)
     policy = left_and_right().adapt(Corridor())
     assert f"return {policy.history[-1]['mean_return']:.4g}" in capsys.readouterr().err
     left_and_right().adapt(Corridor(), progress=False)

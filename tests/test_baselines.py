@@ -11,13 +11,14 @@ from safetensors.torch import load_file
 from tiny import Corridor
 
 from option_zoo import OptionZooError
-from option_zoo.determinism import generator
-from option_zoo.rollout import Collector
-from option_zoo.training import runner, train
+from option_zoo.base.seeds import generator
+from option_zoo.rollout.collector import Collector
+from option_zoo.runtime.hierarchy import part_of
+from option_zoo.training import train
 from option_zoo.training.baselines.flat import as_seen, policy_for
 from option_zoo.training.baselines.flat_policy import FlatAgent
-from option_zoo.training.recipe import RECIPES, read_recipe
-from option_zoo.training.trainer import section
+from option_zoo.training.run import runner
+from option_zoo.training.run.recipe import RECIPES, read_recipe
 
 MLSH = {"kind": "mlsh", "updates": 3, "batches_per_update": 8, "warm_up_batches": 2}
 MLSH |= {"steps_per_batch": 20, "minibatches": 2, "discount": 0.8}
@@ -111,7 +112,7 @@ def test_ppo_learns_and_leaves_weights_that_act(cli, flat_recipe, tmp_path):
     scores = []
     for updates in ("1", "12"):
         (policy := policy_for(phase, env)).load_state_dict(
-            section(load_file(printed["weights"]), updates)
+            part_of(load_file(printed["weights"]), updates)
         )
         agent = FlatAgent(policy, Collector(as_seen(phase, env)), generator(0))
         scores.append(agent.run(range(8)).returns().mean())
@@ -123,7 +124,7 @@ def test_rl2_remembers_a_reward_from_one_episode_to_the_next(flat_recipe, tmp_pa
     phase |= {"unroll": 2, "minibatches": 1, "learning_rate": 0.02, "width": 16}
     tasks = {"env": "test_baselines:Doors", "train": [{"prize": 3}, {"prize": 4}]}
     runner.run_plan(
-        *runner.read_plan(flat_recipe, 0, {"tasks": tasks, "phases": [phase]}), tmp_path / "run"
+        *runner.read_plan(flat_recipe, 1, {"tasks": tasks, "phases": [phase]}), tmp_path / "run"
     )
     assert np.mean(returns(tmp_path / "run")[-5:]) > 0.95
     assert np.mean(returns(tmp_path / "run", "return_before")[-5:]) < 0.7

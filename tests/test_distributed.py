@@ -13,8 +13,8 @@ from tiny import Corridor, same_tensors
 
 from option_zoo import OptionZooError, load
 from option_zoo.storage.weights import digest
-from option_zoo.training import runner
-from option_zoo.training.team import fresh_store
+from option_zoo.training.base.team import fresh_store
+from option_zoo.training.run import runner
 
 
 def worker(rank, size, base, kind, overrides, dies_at):
@@ -27,13 +27,13 @@ def worker(rank, size, base, kind, overrides, dies_at):
         if (rank, update) == (1, dies_at):
             os.kill(os.getpid(), signal.SIGKILL)
         figures = step(self, update, seed)
-        (base / f"weights-{rank}").write_text(digest(self._shop.model))
+        (base / f"weights-{rank}").write_text(digest(self._model.hierarchy()))
         return figures
 
     runner.TRAINERS[kind].step = mortal
     try:
         options = train_short(kind, base / f"run-{rank}", resume=True, overrides=overrides[rank])
-        outcome = digest(options.model)
+        outcome = digest(options.hierarchy)
     except OptionZooError as error:
         outcome = str(error)
     (base / f"outcome-{rank}").write_text(outcome)
@@ -53,7 +53,7 @@ def test_several_processes_compute_the_same_famp_updates_as_one(size, tmp_path):
     alone = train_short("famp", tmp_path / "alone", overrides=overrides)
     outcomes = together(tmp_path, "famp", size, [overrides] * size)
     shared = load(tmp_path / "run-0/checkpoint")
-    assert outcomes == [digest(shared.model)] * size
+    assert outcomes == [digest(shared.hierarchy)] * size
     torch.testing.assert_close(
         shared.model.state_dict(), alone.model.state_dict(), atol=1e-5, rtol=0
     )

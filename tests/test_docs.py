@@ -13,10 +13,12 @@ import pytest
 from tiny import Corridor, left_and_right
 
 import option_zoo
-from option_zoo import adapt, rollout
+from option_zoo import adapt
 from option_zoo.methods import Graph, Hindsight, Motion, NaturalGradient, Planner
 from option_zoo.pictures import video
-from option_zoo.training import benchmark, recipe, runner
+from option_zoo.rollout.collector import Collector
+from option_zoo.training import benchmark
+from option_zoo.training.run import recipe, runner
 
 ROOT = Path(__file__).parent.parent
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -30,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::option_zoo.OptionZooWarning")
 
 @pytest.fixture
 def small_budgets(monkeypatch):
-    collector, budget, read = rollout.Collector.__post_init__, adapt.Budget.of, recipe.read_recipe
+    collector, budget, read = Collector.__post_init__, adapt.Budget.of, recipe.read_recipe
     caps = {"updates": 1, "envs_per_task": 2, "batches_per_update": 2, "tasks_per_update": 2}
 
     def short_episodes(self):
@@ -50,7 +52,7 @@ def small_budgets(monkeypatch):
             tasks=full.tasks.replace(max_episode_steps=30),
         )
 
-    monkeypatch.setattr(rollout.Collector, "__post_init__", short_episodes)
+    monkeypatch.setattr(Collector, "__post_init__", short_episodes)
     monkeypatch.setattr(adapt.Budget, "of", few_episodes)
     monkeypatch.setattr(video, "MOST_FRAMES_A_SECOND", 2)
     for module in (runner, benchmark):
@@ -117,6 +119,7 @@ def test_links_lead_somewhere(page):
 def keys_of(annotation):
     fields = getattr(annotation, "model_fields", {})
     inner = [*typing.get_args(annotation), *(field.annotation for field in fields.values())]
+    inner += vars(annotation).get("kinds", {}).values() if isinstance(annotation, type) else ()
     return set(fields).union(*map(keys_of, inner))
 
 

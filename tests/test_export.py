@@ -246,9 +246,9 @@ def test_discrete_actions_refuse_continuous_settings(export):
 
 @pytest.mark.parametrize("tensor", ["sub_policy", "termination", "high_level"])
 def test_the_check_catches_a_wrong_graph(tensor, export, monkeypatch, tmp_path):
-    path, wrong, build = export(arm()).path, arm().model, write.build
+    path, wrong, build = export(arm()).path, arm().hierarchy, write.build
     before = path.read_bytes()
-    getattr(wrong, tensor).weight_0[-1].mul_(-1)
+    wrong.tensors[f"{tensor}.weight_0"][-1] *= -1
     monkeypatch.setattr(write, "build", lambda model, metadata: build(wrong, metadata))
     with pytest.raises(OptionZooError, match="failed its check"):
         export(arm())
@@ -316,7 +316,7 @@ OLDEST = Path(__file__).parent.parent / "build/oldest-onnxruntime"
 
 @pytest.mark.skipif(not OLDEST.exists(), reason="`make test` installs it.")
 def test_the_oldest_onnxruntime_runs_every_kind_of_file(tmp_path):
-    policies = [Policy(x.config, x.model) for x in (make()[1] for make in KINDS.values())]
+    policies = [Policy(x.config, x.hierarchy) for x in (make()[1] for make in KINDS.values())]
     policies.append(compass(Point()).adapt(Point(), episodes=3, method="graph"))
     paths = [str(tmp_path / f"{i}.onnx") for i in range(len(policies))]
     for policy, path in zip(policies, paths, strict=True):

@@ -11,7 +11,8 @@ from tiny import Corridor, Gamble
 
 from option_zoo import evaluate_onnx, load, load_policy
 from option_zoo.storage.card import card_of
-from option_zoo.training import runner, train
+from option_zoo.training import train
+from option_zoo.training.run import runner
 
 FIXTURES = Path(__file__).parent / "fixtures/format-1"
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())

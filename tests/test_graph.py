@@ -10,10 +10,11 @@ from tiny_goals import Point, compass
 import option_zoo
 from option_zoo import OptionZooError, evaluate_onnx, load_policy
 from option_zoo.methods import Graph
-from option_zoo.methods.survey import Effects
-from option_zoo.model.config import Places
-from option_zoo.model.landmarks import Routes, escape
+from option_zoo.methods.graph.territory import Effects
 from option_zoo.pictures.behaviour import Behaviour
+from option_zoo.runtime.ops import NUMPY
+from option_zoo.runtime.places import Places
+from option_zoo.runtime.routes import Routes
 from option_zoo.storage.weights import digest
 
 FOR_POINT_MAZE = Graph(spacing=0.8, hold=30)
@@ -84,7 +85,7 @@ def test_it_saves_goes_on_and_plots(mapped, tmp_path):
     )
     torch.testing.assert_close(further.high_level_weights(), mapped.high_level_weights())
     axes = Behaviour(loaded, env, episodes=1, max_episode_steps=20).paths().axes[0]
-    assert len(axes.collections[0].get_segments()) == len(mapped.model.graph.edges)
+    assert len(axes.lines[0].get_xdata()) == 3 * len(mapped.model.graph.edges)
     assert len(axes.patches) == 18  # The walls.
 
 
@@ -104,7 +105,12 @@ def test_the_file_does_what_the_policy_does(settings, mapped, tmp_path):
 def test_a_stalled_agent_tries_each_option_in_turn(mapped, tmp_path):
     places = Places(spacing=1, lookahead=2, spot_radius=0.3, patience=3, escape=2)
     memory, here, goal = np.zeros((1, 4), np.float32), np.ones((1, 2)), np.zeros((1, 2))
-    forced = [escape(places, here, goal, memory, 3)[0] for _ in range(15)]
+
+    def escape(goal):
+        forced, memory[:] = places.escaper(NUMPY, 2, 3)(here, goal, memory)
+        return forced[0]
+
+    forced = [escape(goal) for _ in range(15)]
     assert [x.argmax() if x.any() else -1 for x in forced] == [-1] * 3 + [
         1,
         1,
@@ -114,7 +120,7 @@ def test_a_stalled_agent_tries_each_option_in_turn(mapped, tmp_path):
         2,
         2,
     ] + [-1, -1, -1, 0, 0]
-    assert not any(escape(places, here, here, memory, 3).any() for _ in range(9))  # At the goal.
+    assert not any(escape(here).any() for _ in range(9))  # At the goal.
     mapped.export_onnx(tmp_path / "c.onnx")
     file, state, seen = File(tmp_path / "c.onnx"), None, set()
     obs = point_maze().reset(seed=0)[0]
@@ -153,7 +159,7 @@ def test_goals_in_three_dimensions_from_several_environments():
     env = gym.vector.SyncVectorEnv([make] * 3)
     method = Graph(episodes_per_update=3, hold=5, trial_steps=30)
     policy = compass(make(), steps=1).adapt(env, episodes=30, method=method)
-    assert policy.model.graph.places.spacing == pytest.approx(0.66, rel=0.01)
+    assert policy.config.architecture.chooser.spacing == pytest.approx(0.66, rel=0.01)
     assert policy.evaluate(env, episodes=21, deterministic=True).success_rate > 0.9
 
 
@@ -171,9 +177,9 @@ def test_what_the_method_cannot_do_is_refused(mapped):
 
 
 def test_an_edge_to_nowhere_is_refused(mapped, tmp_path):
-    broken = option_zoo.Policy(mapped.config, mapped.model)
+    broken = option_zoo.Policy(mapped.config, mapped.hierarchy)
     broken.model.graph.edges[0, 0] = len(broken.model.graph.points)
-    assert digest(broken.model) != digest(mapped.model)
+    assert digest(broken.hierarchy) != digest(mapped.hierarchy)
     broken.save(tmp_path / "p")
     with pytest.raises(OptionZooError, match="a landmark that does not exist"):
         load_policy(tmp_path / "p")

@@ -8,9 +8,9 @@ from tiny_goals import Point, compass
 import option_zoo
 from option_zoo import OptionZooError
 from option_zoo.envs.fetch import FetchVectorEnv, is_plain_fetch
-from option_zoo.goals import Goals, goal_sources
+from option_zoo.envs.goals import Goals
+from option_zoo.learning.hindsight import HindsightReplay, goal_sources, relabel
 from option_zoo.methods import Hindsight
-from option_zoo.methods.replay import Replay
 
 QUICK = Hindsight(
     episodes_per_update=10,
@@ -31,8 +31,8 @@ def episodes_of(env, count=3, seed=0, **limits):
     )
 
 
-def relabel(env, batch, strategy="future", copies=3):
-    return Goals(env, "A test").relabel(batch, strategy, copies, np.random.default_rng(0))
+def relabelled(env, batch, strategy="future", copies=3):
+    return relabel(Goals(env, "A test"), batch, strategy, copies, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def clocked():
 def test_relabelling_uses_the_wrappers_function_and_each_steps_info(make):
     env = make()
     batch = episodes_of(env)
-    new, places = relabel(env, batch), batch.next_observations[:, :3]
+    new, places = relabelled(env, batch), batch.next_observations[:, :3]
     expected = batch.time + 1 - np.linalg.norm(places - places[new.sources], axis=-1)
     np.testing.assert_allclose(new.rewards, expected, atol=1e-5)
     env.close()
@@ -107,17 +107,17 @@ def test_a_wrapper_that_changes_only_one_of_the_two_is_caught(wrapper):
 
 def test_a_goal_on_the_edge_of_success_is_not_taken_for_a_wrapper():
     env = Point(size=1, gain=0, radius=1.4 - 1e-9)  # In float32 the goal is at 1.39999998.
-    assert (relabel(env, episodes_of(env)).rewards == 0).all()
+    assert (relabelled(env, episodes_of(env)).rewards == 0).all()
 
 
 def test_terminal_flags_are_per_row_on_point_maze_and_absent_on_fetch():
     env = option_zoo.make_env("PointMaze_UMaze-v3", continuing_task=False)
     batch = episodes_of(env, max_episode_steps=150)
-    new = relabel(env, batch)
+    new = relabelled(env, batch)
     assert 0.05 < new.terminated.mean() < 0.95
     assert (new.terminated == (new.rewards == 1)).all()
     env = option_zoo.make_env("FetchReach-v4")
-    new = relabel(env, episodes_of(env, 1, max_episode_steps=10))
+    new = relabelled(env, episodes_of(env, 1, max_episode_steps=10))
     assert (new.rewards == 0).any()
     assert not new.terminated.any()
 
@@ -134,10 +134,12 @@ def test_a_vector_environment_with_no_way_to_its_reward_is_refused():
 def test_replayed_steps_are_real_after_the_ring_wraps():
     env, rng = Point(length=5, gain=1), np.random.default_rng(0)
     goals = Goals(env, "A test")
-    replay = Replay(goals, capacity=40)
+    replay = HindsightReplay(goals, capacity=40)
     for seed, length in enumerate([5, 3, 4, 2, 5, 4, 1, 3]):
         batch = episodes_of(env, 3, 10 * seed, max_episode_steps=length)
-        replay.add(batch, batch.actions.clip(-1, 1), relabel(env, batch, "episode"), np.ones(3))
+        replay.add_relabelled(
+            batch, batch.actions.clip(-1, 1), relabelled(env, batch, "episode"), np.ones(3)
+        )
         obs, _, actions, rewards, after, _ = (x.numpy() for x in replay.sample(300, 0.8, rng))
         np.testing.assert_allclose(after[:, :3], obs[:, :3] + actions, atol=1e-5)
         assert (rewards == env.compute_reward(after[:, :3], obs[:, 3:6], {})).all()
@@ -146,8 +148,8 @@ def test_replayed_steps_are_real_after_the_ring_wraps():
 
 def test_episodes_are_replayed_in_proportion_to_their_weights():
     env = Point()
-    replay, batch = Replay(Goals(env, "A test"), 100), episodes_of(env, 2)
-    replay.add(batch, batch.actions, relabel(env, batch), np.array([1, 4]))
+    replay, batch = HindsightReplay(Goals(env, "A test"), 100), episodes_of(env, 2)
+    replay.add_relabelled(batch, batch.actions, relabelled(env, batch), np.array([1, 4]))
     goals = replay.sample(4000, 0, np.random.default_rng(0)).obs[:, 3].numpy()
     assert (goals == batch.observations[-1, 3]).mean() == pytest.approx(0.8, abs=0.02)
 

@@ -8,7 +8,7 @@ import torch
 from tiny import KINDS, Corridor, left_and_right, same_tensors
 
 from option_zoo import OptionZooError, evaluate_onnx
-from option_zoo.logs import read_logs
+from option_zoo.rollout.logs import read_logs
 
 
 def drive(policy, folder, env=None, seed=0, **settings):

@@ -13,8 +13,8 @@ from tiny import Scripted, make_options
 
 from option_zoo import Episodes
 from option_zoo.methods import Gradient, NaturalGradient
-from option_zoo.methods.likelihood import Batch
-from option_zoo.training.famp import meta_objective
+from option_zoo.model.likelihood import Batch
+from option_zoo.training.phases.famp import meta_objective
 
 REWARDS = np.array([[[1.0, 0], [-1, 2]], [[0, -1], [3, 0.5]]])  # Task, state, action.
 RIDGE = 0.3

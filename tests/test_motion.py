@@ -7,12 +7,12 @@ import torch
 from tiny import KINDS, Corridor, left_and_right, same_tensors
 
 from option_zoo import OptionZooError, OptionZooWarning, load_policy
-from option_zoo.determinism import generator
+from option_zoo.base.seeds import generator
 from option_zoo.maths.motion import option_values, sums_of, usual_moves, with_foresight
 from option_zoo.methods import Motion
-from option_zoo.methods.likelihood import Batch
-from option_zoo.model.actor import Actor
-from option_zoo.rollout import Collector
+from option_zoo.model.likelihood import Batch
+from option_zoo.rollout.collector import Collector
+from option_zoo.runtime.actor import Actor
 from option_zoo.training import train
 
 MOTION = Motion(lag=0.0, foresight=1, moves={"position": [[-0.19], [0.19]]})
@@ -25,7 +25,7 @@ class PaidForPlace(Corridor):
 
 
 def distance_left(policy, goal):
-    episodes = Collector(Corridor(goal)).collect(Actor(policy.model, generator(0)), range(5))
+    episodes = Collector(Corridor(goal)).collect(Actor(policy.hierarchy, generator(0)), range(5))
     return np.abs(episodes.final_observations[:, 0] - goal).mean()
 
 
@@ -81,7 +81,7 @@ def test_new_bounds_or_fields_drop_the_experience_and_still_learn():
 
 def test_it_learns_from_another_policys_episodes():
     start = left_and_right().adapt(Corridor(), episodes=0)
-    logged = Collector(Corridor(-1.0)).collect(Actor(start.model, generator(0)), range(20))
+    logged = Collector(Corridor(-1.0)).collect(Actor(start.hierarchy, generator(0)), range(20))
     other = start.adapt(Corridor(3.0), episodes=40)
     assert distance_left(other.update(logged, method=MOTION), -1.0) < 0.5
 
@@ -119,7 +119,7 @@ def test_the_options_gradient_is_that_of_reweighing_the_episodes():
     """At λ = 1, DiCE differentiates as the likelihood ratio of each whole episode does."""
     model = left_and_right().model.double().requires_grad_()
     episodes = Collector(Corridor(length=6)).collect(
-        Actor(left_and_right().model, generator(0)), range(4)
+        Actor(left_and_right().hierarchy, generator(0)), range(4)
     )
     batch = Batch.of(episodes)
     batch = Batch(**vars(batch) | {k: getattr(batch, k).double() for k in ("obs", "weight")})

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tiny import KINDS, File, Scripted, make_options, same_tensors, select
 
 from option_zoo import OptionZooError, Policy, load, load_policy
-from option_zoo.model.spaces import entries_of
+from option_zoo.spec.spaces import entries_of
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=30)
 
@@ -104,7 +104,7 @@ def test_saving_and_loading_changes_nothing(world):
 @given(worlds())
 def test_the_controller_follows_predict_within_the_action_space(world):
     env, options = world
-    policy, state = Policy(options.config, options.model), None
+    policy, state = Policy(options.config, options.hierarchy), None
     with tempfile.TemporaryDirectory() as folder:
         policy.export_onnx(Path(folder) / "c.onnx")
         file = File(Path(folder) / "c.onnx")

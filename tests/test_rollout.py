@@ -100,7 +100,7 @@ def test_success_at_any_step_and_discounting():
 
 @pytest.mark.parametrize("batched", [False, True])
 def test_an_endless_episode_names_the_argument_that_cuts_it(batched, monkeypatch):
-    monkeypatch.setattr("option_zoo.rollout.LONGEST_UNLIMITED_EPISODE", 50)
+    monkeypatch.setattr("option_zoo.rollout.collector.LONGEST_UNLIMITED_EPISODE", 50)
 
     def make(wrap=lambda env: env):
         return (

@@ -1,53 +1,58 @@
-"""The call-and-return step, `predict`, and the NumPy twin."""
+"""The call-and-return step, `predict`, and the torch oracle."""
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from oracle import Noise, step
 from stable_baselines3.common.evaluation import evaluate_policy
 from tiny import KINDS, Corridor, Scripted, left_and_right, make_options
 
 from option_zoo import OptionZooError
-from option_zoo.model.actor import Actor
-from option_zoo.model.step import Noise, step
+from option_zoo.runtime.actor import Actor
 
 
 class Draws:
-    """Stands in for a generator, and hands the twin the draws that the definition got."""
+    """Hands the actor the draws that the oracle got."""
 
-    def __init__(self, noise):
-        self.noise = noise
+    def __init__(self, index):
+        self.index = index
 
-    def logistic(self, size):
-        return self.noise.end.logit().numpy()
+    def uniform(self, like):
+        return self.noise[self.index].numpy()[: len(like), None]
 
-    def random(self, size):
-        return np.full(size, self.noise.choice[0].item())
+    def flip(self, ops, logit):
+        return self.uniform(logit) < ops.sigmoid(logit)
 
-    def standard_normal(self, shape, dtype):
+    def at(self, rows):
+        return self
+
+    def normal(self, like):
         return self.noise.action.numpy()
 
 
 @pytest.mark.parametrize("rows", [1, 6])
 @pytest.mark.parametrize("sampled", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
-def test_twin_equals_the_definition(kind, sampled, rows):
+def test_the_actor_equals_the_oracle(kind, sampled, rows):
     env, options = KINDS[kind]()
     model, layout, rng = options.model, options.config.architecture, torch.Generator()
     env.observation_space.seed(0)
-    draws, state, task = Draws(None), torch.zeros(rows, layout.state_size), np.zeros(rows, int)
-    actor, seen = Actor(model, draws if sampled else None), set()
+    state, task = torch.zeros(rows, layout.state_size), np.zeros(rows, int)
+    actor, seen = Actor(options.hierarchy, None), set()
+    if sampled:
+        actor._noise = tuple(map(Draws, range(3)))
     memory = actor.memory(rows)
     for t in range(80):
         obs = np.stack([layout.observation.flatten(env.observation_space.sample()) for _ in task])
         choice = torch.rand(1, generator=rng).expand(rows)
         normal = torch.randn(rows, layout.action.size, generator=rng)
-        draws.noise = Noise(
+        Draws.noise = Noise(
             torch.rand(rows, generator=rng),
             choice,
             normal if layout.action.kind == "box" else choice,
         )
-        expected = step(model, torch.from_numpy(obs), state, draws.noise if sampled else None)
+        expected = step(model, torch.from_numpy(obs), state, Draws.noise if sampled else None)
         state = expected.state
         if t == 0:
             option = actor.start(obs, task, memory)
@@ -61,11 +66,9 @@ def test_twin_equals_the_definition(kind, sampled, rows):
 
 
 def decisions(options, steps):
-    state, decided = torch.zeros(1, 2), []
+    state, decided = np.zeros((1, 2), np.float32), []
     for _ in range(steps):
-        result = step(options.model, torch.zeros(1, 2), state)
-        state = result.state
-        decided.append(result.decided.item())
+        decided.append(Actor(options.hierarchy, None).step(np.zeros((1, 2)), state)[1].item())
     return np.flatnonzero(decided).tolist()
 
 

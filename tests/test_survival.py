@@ -15,8 +15,8 @@ from tiny import same_tensors
 from option_zoo import OptionZooError
 from option_zoo.storage import atomic
 from option_zoo.storage.weights import from_bytes, to_bytes
-from option_zoo.training import runner
-from option_zoo.training.run_folder import RunFolder
+from option_zoo.training.run import runner
+from option_zoo.training.run.folder import RunFolder
 
 
 def position(folder):
@@ -82,7 +82,9 @@ def test_a_signal_keeps_every_finished_update_and_never_waits_for_a_long_one(
 
 
 def test_the_command_says_how_to_go_on_after_a_signal(cli, corridor_recipe, monkeypatch):
-    monkeypatch.setattr(runner.WarmStart, "step", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(
+        runner.TRAINERS["warm_start"], "step", lambda *_: signal.raise_signal(signal.SIGTERM)
+    )
     assert "--resume goes on" in cli("train", corridor_recipe, "--out", "run", status=143)
 
 

@@ -6,7 +6,7 @@ import torch
 import option_zoo
 from option_zoo import OptionZooError
 from option_zoo.training import train
-from option_zoo.training.recipe import RECIPES, read_recipe
+from option_zoo.training.run.recipe import RECIPES, read_recipe
 
 NAME = "antmaze-v5-famp-4opt"
 TURN = read_recipe(RECIPES / f"{NAME}.toml").model.symmetry

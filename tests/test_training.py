@@ -8,8 +8,9 @@ from tensorboardX.proto.event_pb2 import Event
 from tiny import CORRIDOR_RECIPE, Corridor, same_tensors
 
 from option_zoo import OptionZooError, load
-from option_zoo.training import runner, train
-from option_zoo.training.recipe import RECIPES, read_recipe
+from option_zoo.training import train
+from option_zoo.training.run import runner
+from option_zoo.training.run.recipe import RECIPES, read_recipe
 
 FAMP = {"kind": "famp", "updates": 1, "tasks_per_update": 2}
 

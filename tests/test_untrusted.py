@@ -14,7 +14,7 @@ from option_zoo import OptionZooError, OptionZooWarning, load
 from option_zoo.storage import folder as layout
 from option_zoo.storage import parsing
 from option_zoo.training import train
-from option_zoo.training.recipe import read_recipe
+from option_zoo.training.run.recipe import read_recipe
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from option_zoo import OptionZooError, list_models, load
 from option_zoo.storage.catalogue import generated_files
 from option_zoo.storage.results import read_results
 from option_zoo.storage.zoo import bundled, locate
-from option_zoo.training.recipe import RECIPES, read_recipe
+from option_zoo.training.run.recipe import RECIPES, read_recipe
 
 ROOT = Path(__file__).parent.parent
 ZOO = [f"{name}@v{version}" for name, versions in bundled().items() for version in versions]

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 
 from option_zoo import Options
+from option_zoo.base.schema import parse
+from option_zoo.envs.introspection import describe_robot
 from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.robot import describe_robot
-from option_zoo.schema import parse
-from option_zoo.storage.config import Adaptation, Config, Provenance
+from option_zoo.runtime.hierarchy import Hierarchy
+from option_zoo.spec.config import Adaptation, Config, Provenance
 from option_zoo.storage.weights import digest
-from option_zoo.training.recipe import Model
+from option_zoo.training.run.recipe import Model
 
 
 class Corridor(gym.Env):
@@ -126,7 +127,10 @@ def make_options(env, count=2, seed=0, scale=0.5, **model):
     )
     networks = dict.fromkeys(["sub_policy", "termination", "high_level"], select(*names))
     layout = parse(Model, {"options": count, **networks, **model}, "model").architecture(env)
-    weights, rng = OptionsModel(layout).requires_grad_(False), torch.Generator().manual_seed(seed)
+    weights, rng = (
+        OptionsModel(Hierarchy.new(layout)).requires_grad_(False),
+        torch.Generator().manual_seed(seed),
+    )
     for tensor in weights.parameters():
         tensor.normal_(0, scale, generator=rng)
     return wrap(weights, describe_robot(env))
@@ -134,7 +138,7 @@ def make_options(env, count=2, seed=0, scale=0.5, **model):
 
 def wrap(model, robot):
     adaptation = Adaptation(episodes=24, settings={"ridge": 1.0, "discount": 0.8})
-    if model.high_level.depth > 1:
+    if not model.architecture.high_level.linear:
         adaptation = Adaptation(method="gradient")
     config = Config(
         name="tiny",
@@ -143,9 +147,9 @@ def wrap(model, robot):
         robot=robot,
         adaptation=adaptation,
         provenance=Provenance(algorithm="by hand", env="tiny:Corridor", seed=0, steps=0),
-        weights_sha256=digest(model),
+        weights_sha256=digest(model.hierarchy()),
     )
-    return Options(config, model)
+    return Options(config, model.hierarchy())
 
 
 def left_and_right():

@@ -1,5 +1,6 @@
 """Learning options from a recipe."""
 
-from .runner import train
+from . import baselines, phases  # noqa: F401  (Importing a phase lets recipes name it.)
+from .run.runner import train
 
 __all__ = ["train"]

@@ -9,11 +9,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from option_zoo.errors import OptionZooError, suggest, whole_number
+from option_zoo.base.errors import OptionZooError, suggest, whole_number
+from option_zoo.base.progress import progress_bar
+from option_zoo.envs.introspection import AnyEnv
 from option_zoo.methods import make_rule
 from option_zoo.options import load
-from option_zoo.progress import progress_bar
-from option_zoo.robot import AnyEnv
 from option_zoo.storage.folder import RECIPE, RESULTS, read_config
 from option_zoo.storage.results import (
     Baseline,
@@ -25,8 +25,8 @@ from option_zoo.storage.results import (
     summarise,
 )
 
-from .family import Family, Task
-from .recipe import Recipe, read_recipe
+from .base.family import Family, Task
+from .run.recipe import Recipe, read_recipe
 
 ADAPTATION_SEEDS = (100, 101, 102)
 FIRST_EVALUATION_SEED = 1000

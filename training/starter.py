@@ -8,12 +8,13 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from option_zoo.errors import OptionZooError
-from option_zoo.goals import Goals
-from option_zoo.model.spaces import action_of, entries_of
-from option_zoo.robot import spaces_of, time_limit
+from option_zoo.base.errors import OptionZooError
+from option_zoo.envs.goals import Goals
+from option_zoo.envs.introspection import spaces_of, time_limit
+from option_zoo.runtime.heads import action_of
+from option_zoo.spec.spaces import entries_of
 
-from .family import Family
+from .base.family import Family
 
 _TEMPLATES = Path(__file__).parent / "starters"
 

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from report import write_report
 from saved import append, read_curves
 
-from option_zoo.determinism import one_thread
+from option_zoo.base.threads import one_thread
 
 
 def measure(name: str, seed: int) -> None:

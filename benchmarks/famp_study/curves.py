@@ -7,19 +7,18 @@ from statistics import fmean
 from typing import NamedTuple
 
 import gymnasium as gym
-import torch
+import numpy as np
 from safetensors.torch import load_file
 from saved import Point
 
 from option_zoo import Options
-from option_zoo.determinism import draw_seeds, generator
+from option_zoo.base.seeds import draw_seeds, generator
 from option_zoo.methods import make_rule
-from option_zoo.model.config import FixedLength
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.rollout import Collector
+from option_zoo.rollout.collector import Collector
+from option_zoo.runtime.hierarchy import Hierarchy, part_of
+from option_zoo.runtime.terminations import FixedLength
 from option_zoo.training.baselines.flat import as_seen, policy_for
 from option_zoo.training.baselines.flat_policy import FlatAgent
-from option_zoo.training.trainer import section
 
 FIRST_EVALUATION_SEED = 1000
 
@@ -68,9 +67,9 @@ def primitive(like: Options) -> Options:
     """One option for each action, which takes it once: planning with no learned options at all."""
     layout = like.config.architecture
     names = [f"action_{i}" for i in range(layout.action.size)]
-    model = OptionsModel(layout.replace(option_names=names, termination=FixedLength(steps=1)))
-    model.sub_policy.weight_0.data += 30 * torch.eye(len(names))[:, None]
-    return Options(like.config.replace(architecture=model.architecture), model)
+    new = Hierarchy.new(layout.replace(option_names=names, termination=FixedLength(steps=1)))
+    new.tensors["sub_policy.weight_0"] += 30 * np.eye(len(names))[:, None]
+    return Options(like.config.replace(architecture=new.architecture), new)
 
 
 def read_log(run: Path) -> list[dict[str, str]]:
@@ -87,7 +86,10 @@ def logged(run: Path, size: int, budgets: tuple) -> Iterator[Point]:
 
 def _agent(run: Path, phase, updates: int, env: gym.vector.VectorEnv, seed: int) -> FlatAgent:
     policy = policy_for(phase, env)
-    policy.load_state_dict(section(load_file(run / "baseline.safetensors"), str(updates)))
+    weights = part_of(load_file(run / "baseline.safetensors"), str(updates))
+    policy.load_state_dict(
+        policy.state_dict() | {k: v for k, v in weights.items() if "critic" not in k}
+    )
     return FlatAgent(policy, Collector(as_seen(phase, env)), generator(seed))
 
 

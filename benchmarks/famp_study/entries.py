@@ -9,7 +9,7 @@ from curves import ANT, TAXI, Domain
 from saved import ROOT, Curve, Point
 
 import option_zoo
-from option_zoo.training.runner import read_plan, run_plan
+from option_zoo.training.run.runner import read_plan, run_plan
 
 RUNS = ROOT / "runs/famp-study"
 TAXI_BUDGETS = (0, 10, 20, 30, 50, 100, 200, 500)

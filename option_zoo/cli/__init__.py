@@ -6,9 +6,9 @@ from typing import Any
 
 import typer
 
+from option_zoo.base.errors import OptionZooError, OptionZooWarning
 from option_zoo.cli import browse, deploy, learn, share, use, watch
 from option_zoo.cli.arguments import printable
-from option_zoo.errors import OptionZooError, OptionZooWarning
 
 app = typer.Typer(
     help="Trained hierarchical-RL skills, and the runtime that puts them to work.",

@@ -7,7 +7,7 @@ import typer
 
 from option_zoo.cli.arguments import Json, Source, columns, records, report
 from option_zoo.cli.deploy import describe_controller, is_controller, read_metadata
-from option_zoo.storage.card import describe_network, score_rows
+from option_zoo.storage.card import describe_parts, score_rows
 from option_zoo.storage.folder import read_config
 from option_zoo.storage.results import read_results
 from option_zoo.storage.zoo import list_models, locate
@@ -49,10 +49,7 @@ def info(source: Source, json: Json = False) -> None:
         ["fields", ", ".join(f"{name} ({field.size})" for name, field in fields.items())],
         ["actions", f"{layout.action}: {', '.join(config.robot.actuators)}"],
         ["control period", f"{p:g} s" if (p := config.robot.control_period) else "unknown"],
-        *(
-            [name.replace("_", "-"), " on ".join(describe_network(getattr(layout, name)))]
-            for name in ("sub_policy", "termination", "high_level")
-        ),
+        *([name.lower(), f"{kind} on {reads}"] for name, kind, reads in describe_parts(layout)),
         ["adapts by", f"{config.adaptation.method}, {config.adaptation.episodes} episodes"],
         ["trained by", f"{origin.algorithm} on {origin.env}, {origin.steps:,} steps"],
         *(["adapted for", f"{row.episodes} episodes"] for row in config.history[-1:]),

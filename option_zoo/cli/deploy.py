@@ -1,15 +1,14 @@
 """`export`, and describing a controller file."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import option_zoo
 from option_zoo.cli.arguments import Json, Source, columns, key_values, records, report, words
-
-if TYPE_CHECKING:
-    from option_zoo.export.metadata import Metadata
+from option_zoo.export.controller import Controller
+from option_zoo.export.metadata import Metadata
 
 _EACH = "One number, a list in the actuators' order, or NAME=NUMBER pairs."
 
@@ -79,13 +78,11 @@ def export(
     )
 
 
-def read_metadata(source: str) -> "Metadata":
-    from option_zoo.export.controller import Controller
-
+def read_metadata(source: str) -> Metadata:
     return Controller.open(Path(source).expanduser()).metadata
 
 
-def describe_controller(metadata: "Metadata") -> str:
+def describe_controller(metadata: Metadata) -> str:
     inputs = f"obs [1, {len(metadata.source_columns)}], state [1, {metadata.state_size}]"
     if metadata.option_mask:
         inputs += f", option_mask [1, {len(metadata.option_names)}]"

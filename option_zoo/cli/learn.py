@@ -54,7 +54,7 @@ def train(
 ) -> None:
     """Train options from a recipe, and leave them in OUT/checkpoint."""
     overrides = key_values(settings)
-    from option_zoo.training import runner
+    from option_zoo.training.run import runner
 
     try:
         path, plan = runner.read_plan(recipe, seed, overrides)

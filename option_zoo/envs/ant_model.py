@@ -4,8 +4,8 @@ from importlib.resources import files
 
 import mujoco
 
+from option_zoo.base.errors import OptionZooError, suggest
 from option_zoo.envs.mazes import ARENA, BLOCK_HALF_SIZE, START, Maze, cell_centre
-from option_zoo.errors import OptionZooError, suggest
 
 CONTROL_PERIOD = 0.025
 

@@ -13,9 +13,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from mujoco.batch import Batch
 
-from option_zoo.arrays import Array
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError, suggest, whole_number
 from option_zoo.envs.batched import BatchedEnv, tasks_per_env
-from option_zoo.errors import OptionZooError, suggest, whole_number
 
 CONTROL_PERIOD = 0.05
 PHYSICS = {

@@ -10,10 +10,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from mujoco.batch import Batch
 
-from option_zoo.arrays import Array
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError
 from option_zoo.envs import make_env
 from option_zoo.envs.batched import BatchedEnv
-from option_zoo.errors import OptionZooError
 
 _FINGERS = ("robot0:r_gripper_finger_joint", "robot0:l_gripper_finger_joint")
 _ADDED_BY_MAKE = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker"}

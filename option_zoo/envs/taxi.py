@@ -9,9 +9,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from option_zoo.arrays import Array
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError, whole_number
 from option_zoo.envs.batched import BatchedEnv, tasks_per_env
-from option_zoo.errors import OptionZooError, whole_number
 
 # Places are (row, column), counted from 0.
 WALLS = frozenset({(0, 2), (1, 2), (4, 1), (5, 1), (4, 3), (5, 3)})

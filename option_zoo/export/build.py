@@ -1,163 +1,92 @@
-"""The call-and-return step as an ONNX graph: the twin of `model.step` that runs on robots."""
+"""The call-and-return step as an ONNX graph, with what a controller adds: limits and faults."""
+
+from typing import Any, cast
 
 import numpy as np
 
-from option_zoo.export.graph import Graph, Value
-from option_zoo.export.landmarks import escape, redirected
 from option_zoo.export.metadata import Metadata
-from option_zoo.model.config import FixedLength
-from option_zoo.model.features import Feature
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.model.networks import Network
-from option_zoo.model.spaces import BoxAction
-from option_zoo.model.step import TIE_BREAK
+from option_zoo.export.ops import GraphOps
+from option_zoo.runtime.actor import given
+from option_zoo.runtime.hierarchy import Hierarchy, Parts
+from option_zoo.spec.ops import Value
 
 
-def build(model: OptionsModel, metadata: Metadata) -> bytes:
-    return _Builder(model, metadata).controller()
+def build(hierarchy: Hierarchy, metadata: Metadata) -> bytes:
+    return _Builder(hierarchy, metadata).controller()
 
 
 class _Builder:
-    """The state is `model.step`'s, then, if it is needed, the last action less the neutral one."""
+    """The state is `predict`'s, then, if it is needed, the last action less the neutral one."""
 
-    def __init__(self, model: OptionsModel, metadata: Metadata) -> None:
-        self._model, self._metadata, self._graph = model, metadata, Graph()
-        self._place = {column: i for i, column in enumerate(metadata.source_columns)}
-        self._obs = self._graph.input("obs", len(self._place))
-        self._state = self._graph.input("state", metadata.state_size)
-        self._watched = [self._obs, self._state]  # A value that is not finite here is a fault.
-        self._mask = self._noise = None
-        if metadata.option_mask:
-            self._mask = self._graph.input("option_mask", model.count)
-            self._watched.append(self._mask)
-        if size := metadata.uniform_noise + metadata.normal_noise:
-            self._noise = self._graph.input("noise", size)
-            self._watched.append(self._noise)
+    def __init__(self, hierarchy: Hierarchy, metadata: Metadata) -> None:
+        self._layout, self._metadata = hierarchy.architecture, metadata
+        self._ops = ops = cast(Any, GraphOps())
+        draws = metadata.uniform_noise + metadata.normal_noise
+        sizes = {"obs": len(metadata.source_columns), "state": metadata.state_size}
+        sizes |= {"option_mask": self._layout.count * metadata.option_mask, "noise": draws}
+        self._inputs = {name: ops.input(name, size) for name, size in sizes.items() if size}
+        self._watched = list(self._inputs.values())  # A value that is not finite here is a fault.
+        self._parts = Parts(ops, hierarchy, self._watch)
+        self._noise = given(self._inputs.get("noise"), ops.columns, draws)
+
+    def _watch(self, value: Value) -> Value:
+        self._watched.append(value)
+        return value
+
+    def _state(self, start: int, stop: int) -> Value:
+        return self._ops.columns(range(start, stop))(self._inputs["state"])
 
     def controller(self) -> bytes:
-        graph, metadata = self._graph, self._metadata
-        previous = self._state.columns([0]) - 1
-        decided, option, remembered = self._choose(previous)
-        action, neutral = self._act(option), metadata.per_actuator("neutral")
-        memory, on_fault = [option + 1, *remembered], metadata.per_actuator("on_fault")
-        if metadata.state_size > (own := self._model.architecture.state_size):
-            last = self._state.columns(range(own, metadata.state_size)) + neutral
+        ops, metadata, layout, parts = self._ops, self._metadata, self._layout, self._parts
+        place, size = {c: i for i, c in enumerate(metadata.source_columns)}, layout.state_size
+        seen = ops.columns([place.get(c, 0) for c in range(layout.observation.size)])(
+            self._inputs["obs"]
+        )
+        if layout.recalled:
+            seen = ops.concat([seen, self._state(size - layout.recalled, size)])
+        previous = self._state(0, 1) - 1
+        decided, option, memory = self._decide(seen, previous)
+        action = self._watch(parts.act(parts.sub_policy(seen, option), option, self._noise[2]))
+        action = ops.clip(action, *layout.action.limits())
+        memory += [parts.remember(seen, action)] if parts.remember else []
+        source, scale, offset, neutral, on_fault = map(
+            metadata.per_actuator, ("source", "scale", "offset", "neutral", "on_fault")
+        )
+        action = self._watch(ops.columns(source)(action) * scale + offset)
+        if metadata.state_size > size:
+            last = self._state(size, metadata.state_size) + neutral
             change = metadata.per_actuator("max_change", np.inf)
-            action = action.clip(last - change, last + change)
+            action = ops.clip(action, last - change, last + change)
             memory.append(action - neutral)
-        watched = graph.concat(self._watched)
-        fault = (watched - watched).op("ReduceSum").op("IsNaN")
-        if self._mask is not None:
-            fault |= self._mask.op("ReduceMax").op("LessOrEqual", 0.5)
-        action = fault.where(last if np.isnan(on_fault).any() else on_fault, action)
+        watched = ops.concat(self._watched)
+        fault = ops.op("IsNaN", ops.sum(watched - watched))
+        if metadata.option_mask:
+            fault |= ops.op("ReduceMax", self._inputs["option_mask"]) <= 0.5
+        action = ops.where(fault, last if np.isnan(on_fault).any() else on_fault, action)
         limits = metadata.per_actuator("low", -np.inf), metadata.per_actuator("high", np.inf)
+        state = ops.where(fault, self._inputs["state"], ops.concat([option + 1, *memory]))
         outputs = {
-            "action": (action.clip(*limits), len(neutral)),
-            "next_state": (fault.where(self._state, graph.concat(memory)), metadata.state_size),
-            "option": (fault.where(previous, option), 1),
-            "decided": (fault.where(0, decided.as_float()), 1),
-            "fault": (fault.as_float(), 1),
+            "action": (ops.clip(action, *limits), len(neutral)),
+            "next_state": (state, metadata.state_size),
+            "option": (ops.where(fault, previous, option), 1),
+            "decided": (ops.where(fault, 0, ops.to_float(decided)), 1),
+            "fault": (ops.to_float(fault), 1),
         }
-        return graph.finish(outputs, metadata.to_properties())
+        return ops.finish(outputs, metadata.to_properties())
 
-    def _choose(self, previous: Value) -> tuple[Value, Value, list[Value]]:
-        """Whether an option is chosen now, the active option, and the rest of the state."""
-        ending, fresh = self._model.termination, previous.op("Less", 0)
-        progress, running = self._state.columns([1]), self._index(previous)
-        if isinstance(ending, FixedLength):
-            progress += 1
-            ends = progress.op("GreaterOrEqual", ending.steps)
-            progress = ends.where(0, progress)
-        else:
-            beta = self._network(ending, running, self._obs).op("Sigmoid")
-            if self._noise is None:
-                progress += beta
-                ends = progress.op("GreaterOrEqual", 0.5)
-                progress -= ends.as_float()
-            else:
-                ends = self._noise.columns([0]).op("Less", beta)
-        graph, count, owed = self._model.graph, self._model.count, []
-        seen = self._obs if graph is None else redirected(graph, self._obs, self._place)
-        logits = self._network(self._model.high_level, None, seen)
-        if graph is not None:
-            owed = [self._state.columns(range(2, self._model.architecture.state_size))]
-            forced, stalls = escape(graph, self._obs, self._place, owed[0], count)
-            logits += forced
-        if self._mask is not None:
-            logits = self._mask.op("Greater", 0.5).where(logits, -np.inf)
-            fresh |= self._mask.op("Gather", running, axis=1).op("LessOrEqual", 0.5)
-        decided, blend = ends | fresh, self._model.architecture.blend
-        if graph is not None:
-            owed = [decided.where(stalls, owed[0])]
-        elif blend:
-            owed = [self._state.columns(range(2, 2 + count))]
-        if blend and self._noise is None:
-            due = owed[0] + logits.op("Softmax")
-            ranks = logits.op("IsInf").where(-np.inf, due - TIE_BREAK * np.arange(count))
-            chosen = self._pick(ranks, None)
-            owed = [decided.where(due - chosen.op("Equal", np.arange(count)).as_float(), owed[0])]
-        else:
-            chosen = self._pick(logits, None if self._noise is None else self._noise.columns([1]))
-        return decided, decided.where(chosen, previous), [fresh.where(0, progress), *owed]
+    def _decide(self, seen: Value, previous: Value) -> tuple[Value, Value, list[Value]]:
+        """Whether an option is chosen now, the active one, and the state of choosing."""
+        ops, layout, parts = self._ops, self._layout, self._parts
+        fresh, mask = previous < 0, self._inputs.get("option_mask")
+        ends, progress = parts.ends(seen, previous, self._state(1, 2), self._noise[0])
+        if mask is not None:
+            fresh |= ops.op("Gather", mask, ops.index(previous, layout.count), axis=1) <= 0.5
 
-    def _act(self, option: Value) -> Value:
-        """The option's action in the controller's order and units, not yet limited."""
-        space, metadata = self._model.architecture.action, self._metadata
-        index = self._index(option)
-        outputs = self._network(self._model.sub_policy, index, self._obs)
-        draws = None
-        if self._noise is not None and metadata.noise == "all":
-            draws = self._noise.columns(range(2, metadata.uniform_noise + metadata.normal_noise))
-        if not isinstance(space, BoxAction):
-            return self._pick(outputs, draws) + space.first
-        action = outputs.op("Tanh")
-        if not space.bounded().all():
-            bounded = self._graph.op("Greater", space.bounded(), 0)
-            action = bounded.where(action, outputs)
-        if draws is not None:
-            std = self._model.log_std.exp().numpy()[:, None]
-            action += draws * self._graph.op("Gather", std, index)
-        source, scale = (metadata.per_actuator(name) for name in ("source", "scale"))
-        centre, half_range = (each[source] for each in space.centre_and_scale())
-        action = action.columns(source) * (scale * half_range)
-        action += metadata.per_actuator("offset") + scale * centre
-        self._watched.append(action)
-        return action
+        def allowed(logits: Value) -> Value:
+            return logits if mask is None else ops.where(mask > 0.5, logits, -np.inf)
 
-    def _index(self, option: Value) -> Value:
-        """Safe to gather with, whatever the state holds."""
-        known = option.op("GreaterOrEqual", 0).where(option, 0)
-        return known.op("Min", self._model.count - 1).as_index()
-
-    def _pick(self, logits: Value, uniform: Value | None) -> Value:
-        if uniform is None:
-            return logits.op("ArgMax", axis=1).as_float()
-        cumulative = logits.op("Softmax").op("CumSum", self._graph.integers(1))
-        # Kept inside (0, total], so that rounding never picks a forbidden first or last option.
-        point = uniform.clip(1e-30, 1) * cumulative.columns([-1])
-        return cumulative.op("Less", point).as_float().op("ReduceSum")
-
-    def _network(self, network: Network, copy: Value | None, obs: Value) -> Value:
-        """One copy's outputs, [1, out]. Running all copies is faster than gathering weights."""
-        layout = network.layout
-        x = self._graph.concat([self._feature(each, obs) for each in network.inputs])
-        if layout.normalize:
-            x = (x - network.mean.numpy()).op("Div", network.std.numpy())
-        if layout.clip is not None:
-            x = x.op("Clip", -layout.clip, layout.clip)
-        stack = 0 if copy is None else slice(None)
-        for i, (weight, bias) in enumerate(network.layers()):
-            x = x.op(layout.activation.title()) if i else x
-            x = x.op("MatMul", weight.numpy()[stack])
-            x = x if bias is None else x + bias.numpy()[:, None][stack]
-        self._watched.append(x if copy is None else x.op("Gather", copy))
-        return self._watched[-1]
-
-    def _feature(self, feature: Feature, obs: Value) -> Value:
-        x = obs.columns([self._place[column] for column in feature.columns])
-        if feature.minus is not None:
-            return x - obs.columns([self._place[column] for column in feature.minus])
-        if feature.rbf is not None:
-            middle, slope, level = feature.rbf
-            return (x - middle).op("Gemm", slope, level).op("Softmax")
-        return x
+        decided, stop = ends | fresh, layout.state_size - layout.recalled
+        before, logits = self._state(2, stop) if stop > 2 else None, parts.logits(seen, 0)
+        chosen, after = parts.choose(seen, logits, before, allowed, self._noise[1])
+        kept = [] if before is None else [ops.where(decided, after, before)]
+        return decided, ops.where(decided, chosen, previous), [ops.where(fresh, 0, progress), *kept]

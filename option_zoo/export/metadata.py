@@ -7,12 +7,13 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from option_zoo.arrays import Array
-from option_zoo.errors import OptionZooError
-from option_zoo.model.spaces import ActionSpec, ObservationSpec
-from option_zoo.robot import Robot
-from option_zoo.schema import Schema, parse
-from option_zoo.storage.config import EnvRecord
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError
+from option_zoo.base.schema import Schema, parse
+from option_zoo.spec.config import EnvRecord
+from option_zoo.spec.parts import AnyHead
+from option_zoo.spec.robot import Robot
+from option_zoo.spec.spaces import ObservationSpec
 
 CONTRACT_VERSION = 1
 _PLAIN_TEXT = ("checkpoint", "checkpoint_sha256", "policy_id", "noise")
@@ -46,7 +47,7 @@ class Simulation(Schema):
     """What `option-zoo evaluate` needs to drive an environment with the file."""
 
     observation: ObservationSpec
-    action: ActionSpec
+    action: AnyHead
     robot: Robot
     env: EnvRecord | None
 

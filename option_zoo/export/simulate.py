@@ -11,14 +11,16 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from option_zoo.arrays import Array
-from option_zoo.determinism import evaluation_generator
-from option_zoo.errors import OptionZooError, suggest, warn, whole_number
-from option_zoo.evaluation import Evaluation, evaluate
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError, suggest, warn, whole_number
+from option_zoo.base.seeds import evaluation_generator
+from option_zoo.envs.introspection import describe_robot, spaces_of
 from option_zoo.export.controller import Controller
 from option_zoo.export.metadata import Metadata
-from option_zoo.model.spaces import BoxAction, action_of, entries_of
-from option_zoo.robot import describe_robot, differences, spaces_of
+from option_zoo.rollout.evaluation import Evaluation, evaluate
+from option_zoo.runtime.heads import action_of
+from option_zoo.spec.robot import differences
+from option_zoo.spec.spaces import entries_of
 from option_zoo.storage.atomic import write_file
 from option_zoo.storage.zoo import Source
 
@@ -26,13 +28,15 @@ from option_zoo.storage.zoo import Source
 class _Driver:
     """A controller file behind the calls with which a rollout drives an `Actor`."""
 
+    recalled, remember = 0, None
+
     def __init__(
         self, controller: Controller, sensor_std: Array, delay: int, rng: np.random.Generator
     ) -> None:
         self._controller, self._std, self._delay, self._rng = controller, sensor_std, delay, rng
         metadata = controller.metadata
         self.observation, self.action = metadata.simulation.observation, metadata.simulation.action
-        self.option_count = len(metadata.option_names)
+        self.option_count, self.for_env = len(metadata.option_names), self.action.limiter()
         self._columns = metadata.source_columns
         self._scale, self._offset, self._neutral, source = map(
             metadata.per_actuator, ("scale", "offset", "neutral", "source")
@@ -62,14 +66,7 @@ class _Driver:
 
     def act(self, obs: Array, option: Array) -> Array:
         action = ((self._in_flight.popleft() - self._offset) / self._scale)[self._env_order]
-        if isinstance(self.action, BoxAction):
-            return action[None].astype(np.float32)
-        return action.astype(np.int64)
-
-    def for_env(self, actions: Array) -> Array:
-        if not isinstance(self.action, BoxAction):
-            return actions
-        return actions.clip(*self.action.limits()).reshape(1, *self.action.shape)
+        return self.action.recorded(action[None])
 
 
 def evaluate_onnx(

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from option_zoo.arrays import Array
-from option_zoo.errors import OptionZooError, suggest
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError, suggest
 from option_zoo.export.metadata import Actuator, Metadata, Simulation, Slot
-from option_zoo.logs import log_columns
-from option_zoo.model.spaces import BoxAction
-from option_zoo.robot import Robot
-from option_zoo.storage.config import Config
+from option_zoo.rollout.logs import log_columns
+from option_zoo.spec.config import Config
+from option_zoo.spec.robot import Robot
 
 PerActuator = float | Sequence[float] | Mapping[str, float]
 
@@ -22,7 +21,7 @@ _NOISE = {False: "none", "none": "none", "options": "options", True: "all", "all
 
 
 @dataclass(frozen=True)
-class Settings:
+class ExportOptions:
     """The keyword arguments of `Policy.export_onnx`."""
 
     actuators: Sequence[str] | None
@@ -38,14 +37,14 @@ class Settings:
     wrappers_in_controller: bool
 
 
-def wire(config: Config, policy_id: str, settings: Settings) -> Metadata:
+def wire(config: Config, policy_id: str, settings: ExportOptions) -> Metadata:
     layout, robot = config.architecture, config.robot
     _check_wrappers(robot, settings.wrappers_in_controller)
     if not isinstance(settings.noise, bool | str) or settings.noise not in _NOISE:
         raise OptionZooError(f"noise must be False, 'options' or 'all', not {settings.noise!r}.")
-    noise, continuous = _NOISE[settings.noise], isinstance(layout.action, BoxAction)
+    noise, (uniform, normal) = _NOISE[settings.noise], layout.action.draws
     slots = _slots(config, settings.fields, settings.drop_unread)
-    actuators = _actuators(config, settings) if continuous else _discrete(config, settings)
+    actuators = _actuators(config, settings)
     remembers = any(each.max_change or each.on_fault == "hold" for each in actuators)
     try:
         user = json.loads(
@@ -65,8 +64,8 @@ def wire(config: Config, policy_id: str, settings: Settings) -> Metadata:
         state_size=layout.state_size + remembers * len(actuators),
         option_mask=settings.option_mask,
         noise=noise,
-        uniform_noise={"none": 0, "options": 2, "all": 2 + (not continuous)}[noise],
-        normal_noise=len(actuators) if noise == "all" and continuous else 0,
+        uniform_noise={"none": 0, "options": 2, "all": 2 + uniform}[noise],
+        normal_noise=normal if noise == "all" else 0,
         wrappers=robot.wrappers,
         log_columns=log_columns(
             layout.observation,
@@ -146,9 +145,11 @@ def _values(label: str, given: Any, names: list[str], default: Any) -> Array:
     )
 
 
-def _actuators(config: Config, settings: Settings) -> tuple[Actuator, ...]:
+def _actuators(config: Config, settings: ExportOptions) -> tuple[Actuator, ...]:
     space, own = config.architecture.action, config.robot.actuators
-    assert isinstance(space, BoxAction)
+    for name in ("actuators", "action_scale", "action_offset", "max_action_change"):
+        if getattr(settings, name) is not None:
+            space.require_continuous(name)
     names = _order("actuators", own if settings.actuators is None else settings.actuators, own)
     if absent := [name for name in own if name not in names]:
         raise OptionZooError(f"actuators leaves out {', '.join(absent)}.")
@@ -162,6 +163,8 @@ def _actuators(config: Config, settings: Settings) -> tuple[Actuator, ...]:
     neutral = offset + scale * space.neutral()[source]
     hold = isinstance(settings.fault_action, str) and settings.fault_action == "hold"
     fault = _values("fault_action", None if hold else settings.fault_action, names, neutral)
+    if space.impossible(fault[None]).any():
+        raise OptionZooError(f"fault_action is {fault[0]:g}, which is not one of {space}.")
     for i in np.flatnonzero((fault < low) | (fault > high)):
         raise OptionZooError(
             f"fault_action for {names[i]} is {fault[i]:g}, outside {low[i]:g} to {high[i]:g}."
@@ -180,27 +183,3 @@ def _actuators(config: Config, settings: Settings) -> tuple[Actuator, ...]:
         )
         for i, name in enumerate(names)
     )
-
-
-def _discrete(config: Config, settings: Settings) -> tuple[Actuator, ...]:
-    space, names = config.architecture.action, list(config.robot.actuators)
-    assert not isinstance(space, BoxAction)
-    for name in ("actuators", "action_scale", "action_offset", "max_action_change"):
-        if getattr(settings, name) is not None:
-            raise OptionZooError(f"{name} does not apply to the discrete actions {space}.")
-    hold = isinstance(settings.fault_action, str) and settings.fault_action == "hold"
-    fault = _values("fault_action", None if hold else settings.fault_action, names, space.first)[0]
-    if fault not in range(space.first, space.first + space.size):
-        raise OptionZooError(f"fault_action is {fault:g}, which is not one of {space}.")
-    actuator = Actuator(
-        name=names[0],
-        low=space.first,
-        high=space.first + space.size - 1,
-        scale=1,
-        offset=0,
-        neutral=space.first,
-        max_change=None,
-        on_fault="hold" if hold else fault,
-        source=0,
-    )
-    return (actuator,)

@@ -35,13 +35,17 @@ def sums_of(
     features: Tensor, moved: Tensor, shares: Tensor, tail: Tensor, weights: Tensor, novelty: Tensor
 ) -> Sums:
     """Of N steps. `novelty` weighs them in what concerns the options."""
+    used = features.any(0)  # An episode comes near few of a grid's points.
 
-    def crossed(other: Tensor) -> Tensor:
-        return torch.cat([(features[:, :, None] * other[:, None]).flatten(1), tail], 1)
+    def crossed(other: Tensor, by: Tensor) -> Tensor:
+        x = torch.cat([(features[:, used, None] * other[:, None]).flatten(1), tail], 1)
+        at = torch.cat([used.repeat_interleave(other.shape[1]), used.new_ones(TAIL)])
+        places, whole = at.nonzero(), x.new_zeros(len(at), len(at))
+        return whole.index_put_((places, places.T), second_moments(x, by))
 
     return Sums(
-        second_moments(crossed(moved), weights),
-        second_moments(crossed(shares), weights * novelty),
+        crossed(moved, weights),
+        crossed(shares, weights * novelty),
         second_moments(torch.cat([shares, moved], 1), weights * novelty),
         weights @ moved.square(),
     )
@@ -79,8 +83,9 @@ def option_values(
 
     prior = (pay @ moves.T).flatten()
     earned = values[:-TAIL, signal - 2] - constant * values[:-TAIL, -TAIL]
-    ridge = trust * torch.eye(len(prior)).to(slopes)
-    value = _solve(values[:-TAIL, :-TAIL] + ridge, earned + trust * prior)
+    at = values.diagonal()[:-TAIL].nonzero()[:, 0]  # Elsewhere the prior stands.
+    gram = values[at[:, None], at] + trust * torch.eye(len(at)).to(slopes)
+    value = prior.index_put((at,), _solve(gram, (earned + trust * prior)[at]))
     scale = explained[signal] / steps / squares.sum() * moves.square().sum(1).mean()
     value = value * (scale + 1e-30).rsqrt() if scale > 0 else 0 * value
     return value.view(-1, len(moves)).to(sums.values), float(shares[signal])

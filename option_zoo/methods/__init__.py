@@ -1,29 +1,30 @@
 """Rules that adapt a high-level policy. A method learns from episodes and never collects them."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
-
-from torch import Tensor
-
-from option_zoo.episodes import Episodes
-from option_zoo.errors import OptionZooError, suggest
+from option_zoo.base.errors import OptionZooError, suggest
+from option_zoo.base.schema import parse
 from option_zoo.methods.gradient import Gradient
-from option_zoo.methods.graph import Graph, Mapper
+from option_zoo.methods.graph.method import Graph
 from option_zoo.methods.hindsight import Hindsight
 from option_zoo.methods.motion import Motion
 from option_zoo.methods.natural_gradient import NaturalGradient
-from option_zoo.methods.planner import Planner, Planning
+from option_zoo.methods.planner import Planner
+from option_zoo.methods.protocol import Method, Update
 from option_zoo.methods.rule import Rule
-from option_zoo.methods.settings import Settings
-from option_zoo.schema import parse
-from option_zoo.storage.config import Adaptation
+from option_zoo.methods.settings import MethodSettings
+from option_zoo.spec.config import Adaptation
 
-if TYPE_CHECKING:
-    from option_zoo.policy import Policy
+__all__ = [
+    "Gradient",
+    "Graph",
+    "Hindsight",
+    "Method",
+    "Motion",
+    "NaturalGradient",
+    "Planner",
+    "Update",
+]
 
-__all__ = ["Gradient", "Graph", "Hindsight", "Method", "Motion", "NaturalGradient", "Planner"]
-
-METHODS: dict[str, type[Settings]] = {
+METHODS: dict[str, type[MethodSettings]] = {
     "gradient": Gradient,
     "natural_gradient": NaturalGradient,
     "hindsight": Hindsight,
@@ -33,26 +34,7 @@ METHODS: dict[str, type[Settings]] = {
 }
 
 
-@runtime_checkable
-class Method(Protocol):
-    """What `adapt(method=...)` takes. It may keep state, and may have three more attributes.
-
-    - `episodes_per_update`: the size of each batch; by default, the checkpoint's.
-    - `steer(observations, logits)`: the logits to explore with, for NumPy arrays [N, D], [N, K].
-    - `stop(observations)`: [N] flags that end episodes early.
-    """
-
-    def update(self, policy: "Policy", episodes: Episodes) -> Mapping[str, Tensor]:
-        """New values for `policy.high_level_weights()`."""
-        ...
-
-
-# These return a whole model, since they keep more than high-level weights.
-Modeller = Mapper | Motion | Planning
-Learner = Method | Modeller
-
-
-def make_rule(defaults: Adaptation, name: str | None = None) -> Settings:
+def make_rule(defaults: Adaptation, name: str | None = None) -> MethodSettings:
     """The checkpoint's own rule, or another with the settings that it gives or that carry over."""
     if name is None and defaults.method not in METHODS:
         raise OptionZooError(

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from option_zoo.maths.dice import loaded_dice
-from option_zoo.methods.likelihood import Batch, action_log_likelihood
 from option_zoo.methods.rule import Rule
 from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.model.likelihood import Batch, action_log_likelihood
 from option_zoo.model.networks import Weights
 
 

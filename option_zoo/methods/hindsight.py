@@ -1,32 +1,30 @@
 """Adapting to a changed goal task: value the frozen options with hindsight, and re-weigh them."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from option_zoo.arrays import Array
-from option_zoo.determinism import flushing_denormals, generator
-from option_zoo.episodes import Episodes
-from option_zoo.errors import OptionZooError
-from option_zoo.goals import Goals, Strategy
-from option_zoo.methods.action_values import ActionValues, as_inputs, likeliest_inputs
-from option_zoo.methods.replay import Replay, Transitions
-from option_zoo.methods.settings import Settings
-from option_zoo.model.normalisers import Normalisers
-from option_zoo.robot import AnyEnv
-
-if TYPE_CHECKING:
-    from option_zoo.policy import Policy
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError
+from option_zoo.base.seeds import generator
+from option_zoo.envs.goals import Goals
+from option_zoo.envs.introspection import AnyEnv
+from option_zoo.learning.action_values import ActionValues
+from option_zoo.learning.denormals import flushing_denormals
+from option_zoo.learning.hindsight import HindsightReplay, Strategy, relabel
+from option_zoo.learning.normalisers import Normalisers
+from option_zoo.learning.replay import Transitions
+from option_zoo.methods.settings import MethodSettings
+from option_zoo.model.view import PolicyView
+from option_zoo.rollout.episodes import Episodes
 
 # The least log-probability that counts against an option, so that evidence can still raise it.
 LEAST_LOG_PRIOR = -6.0
 
 
-class Hindsight(Settings):
+class Hindsight(MethodSettings):
     """The new policy is the starting one times exp(the logit of Q / `temperature`).
 
     It stays as it is for the first `patience` updates, while the critic learns.
@@ -46,7 +44,7 @@ class Hindsight(Settings):
     critic_width: PositiveInt = 128
     capacity: PositiveInt = 1_000_000
 
-    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> "_Learner":
+    def _learner(self, policy: PolicyView, env: AnyEnv | None, seed: int) -> "_Learner":
         if env is None:
             raise OptionZooError(
                 "The method 'hindsight' needs an environment's compute_reward, so it cannot learn "
@@ -56,14 +54,14 @@ class Hindsight(Settings):
 
 
 class _Learner:
-    def __init__(self, settings: Hindsight, policy: "Policy", goals: Goals, seed: int) -> None:
+    def __init__(self, settings: Hindsight, policy: PolicyView, goals: Goals, seed: int) -> None:
         self.episodes_per_update = settings.episodes_per_update
         self.other_rewards: set[float] = set()  # The extremes of each batch.
         self._settings, self._goals, self._rng = settings, goals, generator(seed, 0, 1)
         self._start, self._updates = policy.model, 0
         self._critic = ActionValues(policy.model, settings.critic_width, settings.discount, seed)
-        self._normalisers = Normalisers([self._critic.online.state], 0.01)
-        self._replay = Replay(goals, settings.capacity)
+        self._normalisers = Normalisers(self._critic.online.modules(), 0.01)
+        self._replay = HindsightReplay(goals, settings.capacity)
         self._weights = {k: v.requires_grad_() for k, v in policy.high_level_weights().items()}
         trained = [*self._critic.online.parameters(), *self._weights.values()]
         self._optimiser = torch.optim.Adam(trained, settings.learning_rate, fused=True)
@@ -74,10 +72,11 @@ class _Learner:
         return np.log(mixed + 1e-30)
 
     @flushing_denormals()
-    def update(self, policy: "Policy", episodes: Episodes) -> dict[str, Tensor]:
+    def update(self, policy: PolicyView, episodes: Episodes) -> dict[str, Tensor]:
         settings, critic, model = self._settings, self._critic, policy.model
-        new = self._goals.relabel(episodes, settings.strategy, settings.copies, self._rng)
-        self._replay.add(episodes, as_inputs(model, episodes.actions), new, np.ones(len(episodes)))
+        new = relabel(self._goals, episodes, settings.strategy, settings.copies, self._rng)
+        actions = model.architecture.action.as_vector(episodes.actions)
+        self._replay.add_relabelled(episodes, actions, new, np.ones(len(episodes)))
         critic.see_rewards(episodes.rewards, new.rewards)
         if new.rewards.size:
             self.other_rewards |= {new.rewards.min(), new.rewards.max()}
@@ -103,7 +102,7 @@ class _Learner:
     def _choice_loss(self, obs: Tensor) -> Tensor:
         start = self._start
         with torch.no_grad():
-            values = self._critic.of_options(obs, likeliest_inputs(start, start.sub_policy(obs)))
+            values = self._critic.of_options(obs, start.likeliest_actions(start.sub_policy(obs)))
             prior = start.high_level(obs)[:, 0].log_softmax(1).clamp_min(LEAST_LOG_PRIOR)
             wanted = (prior + values / self._settings.temperature).softmax(1)
         logits = start.high_level.rows(

@@ -1,9 +1,9 @@
 """Adapting in a few episodes where the reward pays for moving: see `maths.motion`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -11,20 +11,21 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import one_hot, pad, threshold
 
-from option_zoo.episodes import Episodes
-from option_zoo.errors import OptionZooError, warn
+from option_zoo.base.errors import OptionZooError, warn
+from option_zoo.learning.normalisers import Average
 from option_zoo.maths.dice import path_factor
 from option_zoo.maths.motion import TAIL, Sums, option_values, sums_of, usual_moves, with_foresight
 from option_zoo.maths.returns import sum_of_past
-from option_zoo.methods.differentiable import Differentiable
-from option_zoo.methods.likelihood import Batch, path_log_likelihood
-from option_zoo.model.config import Rbf, Table
-from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.methods.gradient import Gradient
+from option_zoo.methods.protocol import Update
+from option_zoo.methods.settings import Differentiable
+from option_zoo.model.hierarchy import OptionsModel, as_tensors
+from option_zoo.model.likelihood import Batch, path_log_likelihood
 from option_zoo.model.networks import Weights
-from option_zoo.robot import AnyEnv
-
-if TYPE_CHECKING:
-    from option_zoo.policy import Policy
+from option_zoo.model.view import PolicyView
+from option_zoo.rollout.episodes import Episodes
+from option_zoo.runtime.features import Rbf, grids
+from option_zoo.spec.architecture import Architecture
 
 MOST_UNKNOWNS = 3000
 SUMS = tuple(f"sum_{name}" for name in Sums._fields)
@@ -35,6 +36,8 @@ class Motion(Differentiable):
 
     `moves` has each option's usual change of a field in a step. Other fields' are estimated.
     """
+
+    surveys: ClassVar[bool] = True
 
     episodes_per_update: PositiveInt = 1
     sharpness: PositiveFloat = 4.5
@@ -47,24 +50,29 @@ class Motion(Differentiable):
     patience: PositiveFloat = 60.0
     decay: float = Field(0.02, ge=0, lt=1)
 
-    def check(self, model: OptionsModel) -> None:
-        super().check(model)
-        if model.high_level.depth > 1 or isinstance(model.high_level.config, Table):
+    def check(self, layout: Architecture) -> None:
+        super().check(layout)
+        if not layout.high_level.linear or layout.high_level.tabular:
             raise OptionZooError(
                 "The method 'motion' needs a high-level policy that is linear in bumps or fields. "
                 "Use 'gradient', or 'planner' for a table."
             )
-        if (size := max(shape[1] for shape in _shapes(model).values()) - TAIL) > MOST_UNKNOWNS:
+        if (size := max(shape[1] for shape in _shapes(layout).values()) - TAIL) > MOST_UNKNOWNS:
             raise OptionZooError(
                 f"The method 'motion' would solve for {size:,} values, and its limit is "
                 f"{MOST_UNKNOWNS:,}. Give fewer fields, or use the method 'natural_gradient'."
             )
         for name, moves in self.moves.items():
-            if len(moves) != model.count or len(set(map(len, moves))) > 1:
-                raise OptionZooError(f"moves[{name!r}] needs {model.count} rows of one length.")
+            if len(moves) != layout.count or len(set(map(len, moves))) > 1:
+                raise OptionZooError(f"moves[{name!r}] needs {layout.count} rows of one length.")
 
-    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> "Motion":
-        return self
+    def estimator(self, **settings: float) -> Callable[[OptionsModel, Batch], Tensor]:
+        return Gradient(baseline="rewards", baseline_ridge=10).estimator(**settings)
+
+    def surveyed(self, model: OptionsModel, batches: Sequence[Batch], average: Average) -> Self:
+        sums = torch.stack([self.sums(model, each, each.weight)[0].moves for each in batches])
+        parts = _by_field(model.architecture, usual_moves(average(sums.sum(0)), model.count))
+        return self.replace(moves={name: part.tolist() for name, part in parts.items()})
 
     def rates(self, weights: Weights) -> dict[str, float]:
         return {"sharpness": self.sharpness, "trust": self.trust}
@@ -72,16 +80,17 @@ class Motion(Differentiable):
     def with_rates(self, rates: Mapping[str, float]) -> Self:
         return self.replace(**rates)
 
-    def update(self, policy: "Policy", episodes: Episodes) -> OptionsModel:
+    def update(self, policy: PolicyView, episodes: Episodes) -> Update:
         model, weights = policy.model, policy.high_level_weights()
-        before = weights | model.recall(_shapes(model))
+        before = weights | as_tensors(policy.hierarchy.experience(_shapes(model.architecture)))
         after, explained = self._step(model, before, Batch.of(episodes), self.rates(weights), None)
         if explained < 0.1 and np.ptp(episodes.rewards) and len(episodes.rewards) > 100:
+            fields = ", ".join(model.architecture.high_level.fields)
             warn(
-                f"The reward hardly follows the movement of {', '.join(_fields(model))}, which the "
+                f"The reward hardly follows the movement of {fields}, which the "
                 "method 'motion' relies on. Try method='natural_gradient', or other fields."
             )
-        return model.adapted({k: after[k] for k in weights}, {k: after[k] for k in SUMS})
+        return Update({k: after[k] for k in weights}, {k: after[k] for k in SUMS})
 
     def step(
         self,
@@ -107,7 +116,9 @@ class Motion(Differentiable):
             log_prob = path_log_likelihood(model, before, batch)
             weight = weight * path_factor(log_prob, batch.first, batch.last, dice_lambda)
         bumps = _bumps(model)
-        precision = self.ridge * _precision(bumps and bumps.grid, _width(model), self.reach)
+        precision = self.ridge * _precision(
+            bumps and bumps.grid, _width(model.architecture), self.reach
+        )
         episodes = torch.bincount(batch.task, batch.weight * batch.first).tolist()
         sums, logits, shares = [], [], []
         for task, new in enumerate(self.sums(model, batch, weight)):
@@ -131,7 +142,7 @@ class Motion(Differentiable):
     def sums(self, model: OptionsModel, batch: Batch, weight: Tensor) -> list[Sums]:
         """What each task's episodes add. An episode's first step has no change of reward."""
         obs, episodes = batch.obs, batch.episodes
-        columns = model.architecture.observation.columns(*_fields(model))
+        columns = model.architecture.observation.columns(*model.architecture.high_level.fields)
         moved = obs.new_tensor(episodes.next_observations[:, columns]) - obs[:, columns]
         active = one_hot(batch.options, model.count).to(obs).unbind(1)
         shares = torch.stack([sum_of_past(each, self.lag, batch.first) for each in active], 1)
@@ -140,7 +151,7 @@ class Motion(Differentiable):
         tail = torch.stack([torch.ones_like(rewards), rewards, rewards - rewards.roll(1)], 1)
         features = model.high_level.features(obs)
         features = features * (features.abs() > 1e-6)
-        if model.high_level.layout.bias:
+        if "bias_0" in model.high_level.stored:
             features = pad(features, (0, 1), value=1.0)
         sizes = batch.task.bincount().tolist()
         parts = (x.split(sizes) for x in (features, moved, shares, tail, weight * ~batch.first))
@@ -156,24 +167,25 @@ class Motion(Differentiable):
         return 1 / (1 + features @ features.sum(0) / self.patience)
 
     def _moves(self, model: OptionsModel, sums: Tensor) -> Tensor:
-        fields = _fields(model)
-        sizes = [model.architecture.observation.fields[name].size for name in fields]
-        parts = list(usual_moves(sums, model.count).split(sizes, 1))
-        for i, name in enumerate(fields):
-            if np.shape(self.moves.get(name, ())) == parts[i].shape:
-                parts[i] = sums.new_tensor(self.moves[name])
-        return torch.cat(parts, 1)
+        parts = _by_field(model.architecture, usual_moves(sums, model.count))
+        for name, part in parts.items():
+            if np.shape(self.moves.get(name, ())) == part.shape:
+                parts[name] = sums.new_tensor(self.moves[name])
+        return torch.cat(list(parts.values()), 1)
 
 
-def _fields(model: OptionsModel) -> tuple[str, ...]:
-    return model.architecture.high_level.fields
+def _by_field(layout: Architecture, moves: Tensor) -> dict[str, Tensor]:
+    fields = layout.high_level.fields
+    return dict(
+        zip(fields, moves.split([layout.observation.count(x) for x in fields], 1), strict=True)
+    )
 
 
 def _bumps(model: OptionsModel) -> Rbf | None:
     """If the high-level policy is linear in those alone."""
-    layout = model.high_level.layout
-    bumps, plain = layout.inputs[0], not (layout.bias or layout.normalize or layout.inputs[1:])
-    return bumps if plain and isinstance(bumps, Rbf) else None
+    network = model.architecture.high_level
+    plain = len(network.inputs) == len(model.high_level.stored) == 1
+    return next(iter(grids(network)), None) if plain else None
 
 
 def _as_one(weights: Weights) -> Tensor:
@@ -182,13 +194,13 @@ def _as_one(weights: Weights) -> Tensor:
     return torch.cat([weights["weight_0"], *bias], 1)
 
 
-def _width(model: OptionsModel) -> int:
-    return _as_one(model.high_level.weights()).shape[1]
+def _width(layout: Architecture) -> int:
+    return layout.high_level.input_size(layout) + ("high_level.bias_0" in layout.stored())
 
 
-def _shapes(model: OptionsModel) -> dict[str, tuple[int, ...]]:
-    width, axes = _width(model), model.architecture.observation.count(*_fields(model))
-    sizes = width * axes + TAIL, width * model.count + TAIL, model.count + axes
+def _shapes(layout: Architecture) -> dict[str, tuple[int, ...]]:
+    width, axes = _width(layout), layout.observation.count(*layout.high_level.fields)
+    sizes = width * axes + TAIL, width * layout.count + TAIL, layout.count + axes
     return dict(zip(SUMS, [*((1, size, size) for size in sizes), (1, axes)], strict=True))
 
 

@@ -7,14 +7,15 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-from option_zoo.errors import OptionZooError
+from option_zoo.base.errors import OptionZooError
 from option_zoo.maths.dice import path_factor
 from option_zoo.maths.regression import ridge, softmax_scores, standardised
 from option_zoo.maths.returns import locally_scaled
-from option_zoo.methods.likelihood import Batch, path_log_likelihood
 from option_zoo.methods.rule import Rule
 from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.model.likelihood import Batch, path_log_likelihood
 from option_zoo.model.networks import Weights
+from option_zoo.spec.architecture import Architecture
 
 
 class NaturalGradient(Rule):
@@ -30,9 +31,9 @@ class NaturalGradient(Rule):
     decay: float = Field(0.0, ge=0, lt=1)
     local_scale: float = Field(0.0, ge=0, lt=1)
 
-    def check(self, model: OptionsModel) -> None:
-        super().check(model)
-        if model.high_level.depth > 1:
+    def check(self, layout: Architecture) -> None:
+        super().check(layout)
+        if not layout.high_level.linear:
             raise OptionZooError(
                 "natural_gradient needs a linear or tabular high-level policy, and this one has "
                 "hidden layers. Use the method 'gradient'."

@@ -5,17 +5,15 @@ reach odds of `ODDS` against that less than once in `ODDS` times.
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.distributions import Categorical
 
-from option_zoo.errors import OptionZooError
+from option_zoo.base.errors import OptionZooError
 from option_zoo.maths.returns import sum_of_past
-from option_zoo.methods.likelihood import Batch
-from option_zoo.model.config import FixedLength
 from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.model.spaces import BoxAction
+from option_zoo.model.likelihood import Batch
 
 ODDS = 1e6
 
@@ -49,9 +47,9 @@ def _greedy_evidence(log_p: Tensor, chosen: Tensor) -> float:
 
 def _regular_evidence(model: OptionsModel, batch: Batch) -> float:
     """Log odds that options ended by the deterministic rule, which keeps in step with Σβ."""
-    if isinstance(model.termination, FixedLength):
+    if (logit := model.ending_logit(batch.obs, batch.options.roll(1))) is None:
         return 0.0
-    beta = model.termination.rows(batch.obs, batch.options.roll(1))[:, 0].double().sigmoid()
+    beta = logit.double().sigmoid()
     lead = sum_of_past((beta - batch.decided.double()) * ~batch.first, 1.0, batch.first)
     if lead.abs().max() > 0.501:
         return 0.0
@@ -68,9 +66,8 @@ def _foreign(log_p: Tensor, chosen: Tensor) -> bool:
 
 
 def _actions_sampled(model: OptionsModel, batch: Batch) -> bool:
-    space, pi = model.architecture.action, model.action_distribution(batch.obs, batch.options)
-    if not isinstance(space, BoxAction):
-        assert isinstance(pi, Categorical)
+    pi: Any = model.action_distribution(batch.obs, batch.options)
+    if pi.has_enumerate_support:
         chosen = model.from_env(batch.actions)
         greedy = _greedy_evidence(pi.logits, chosen) > math.log(ODDS)
         return not greedy and not _foreign(pi.logits, chosen)

@@ -3,23 +3,22 @@
 The options are known, so a step that any of them takes teaches the value of them all.
 """
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from option_zoo.arrays import Array
-from option_zoo.episodes import Episodes
-from option_zoo.errors import OptionZooError
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError
+from option_zoo.envs.introspection import AnyEnv
 from option_zoo.maths.planning import best_values, counted_model, option_models
-from option_zoo.methods.settings import Settings
-from option_zoo.model.config import FixedLength, Select, Table
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.robot import AnyEnv
-
-if TYPE_CHECKING:
-    from option_zoo.policy import Policy
+from option_zoo.methods.protocol import Update
+from option_zoo.methods.settings import MethodSettings
+from option_zoo.model.view import PolicyView
+from option_zoo.rollout.episodes import Episodes
+from option_zoo.runtime.features import Select
+from option_zoo.spec.architecture import Architecture
 
 MOST_COUNTS = 20_000_000
 # The policy that is handed back is greedy, but for values this share of `temperature` apart.
@@ -27,7 +26,7 @@ TIE = 0.005
 LEAST_LOGIT = -30.0
 
 
-class Planner(Settings):
+class Planner(MethodSettings):
     """It explores as if what is untried paid `hope`, and hands back a plan that shuns it.
 
     `doubt` is the number of tries that this guess counts for. More suits more random tasks.
@@ -41,14 +40,13 @@ class Planner(Settings):
     doubt: float = Field(0.5, ge=1e-6)
     temperature: PositiveFloat = 0.05
 
-    def check(self, model: OptionsModel) -> None:
-        super().check(model)
-        layout = model.architecture
+    def check(self, layout: Architecture) -> None:
+        super().check(layout)
         table = layout.high_level
         if (
-            layout.action.kind == "box"
-            or not isinstance(table, Table)
+            not (layout.action.choices and table.tabular)
             or table.inputs != (Select(fields=table.fields),)
+            or layout.recalled
             or not set(layout.option_fields) <= set(table.fields)
         ):
             raise OptionZooError(
@@ -56,33 +54,31 @@ class Planner(Settings):
                 "and options that read nothing but that table's state. Use the method 'gradient'."
             )
         states = layout.observation.count(*table.fields)
-        if states**2 * max(layout.action.size, model.count) > MOST_COUNTS:
+        if states**2 * max(layout.action.size, layout.count) > MOST_COUNTS:
             raise OptionZooError(
                 f"{states:,} states are too many for the method 'planner'. Use 'gradient'."
             )
 
-    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> "Planning":
-        return Planning(self, policy.model)
+    def _learner(self, policy: PolicyView, env: AnyEnv | None, seed: int) -> "Planning":
+        return Planning(self, policy)
 
 
 class Planning:
     """Goes on from the policy's own counts, if it has any."""
 
-    def __init__(self, settings: Planner, model: OptionsModel) -> None:
+    def __init__(self, settings: Planner, policy: PolicyView) -> None:
+        model = policy.model
         self.episodes_per_update, self._settings = settings.episodes_per_update, settings
         spec, actions = model.architecture.observation, model.architecture.action.size
         self._columns = spec.columns(*model.architecture.high_level.fields)
         states = len(self._columns)
         obs = torch.eye(spec.size)[self._columns]
         self._pi = model.sub_policy(obs).double().softmax(2).numpy()
-        self._ending: Array | int = (
-            model.termination.steps
-            if isinstance(model.termination, FixedLength)
-            else model.termination_probability(obs).double().numpy()
-        )
+        duration = model.architecture.termination.duration
+        self._ending = duration or model.termination_probability(obs).double().numpy()
         shapes = {"sum_counts": (states, actions, states + 1), "sum_rewards": (states, actions)}
-        self._sums = model.recall(shapes)
-        self._counts, self._rewards = (self._sums[name].numpy() for name in shapes)
+        self._sums = policy.hierarchy.experience(shapes)
+        self._counts, self._rewards = self._sums.values()
         if (self._counts < 0).any():
             raise OptionZooError("This policy is damaged: it holds negative counts.")
         self._exploring: Array | None = None
@@ -97,9 +93,9 @@ class Planning:
             self._exploring = self._values(self._settings.hope) / self._settings.temperature
         return self._exploring[self._states(observations)]
 
-    def update(self, policy: "Policy", episodes: Episodes) -> OptionsModel:
+    def update(self, policy: PolicyView, episodes: Episodes) -> Update:
         before, after = map(self._states, (episodes.observations, episodes.next_observations))
-        actions = policy.model.from_env(torch.as_tensor(episodes.actions)).long().numpy()
+        actions = episodes.actions.astype(int) - policy.config.architecture.action.origin
         after[episodes.terminated] = -1
         # A log does not say where a cut episode's last step led: it repeats the observation.
         known = ~episodes.last | (after != before)
@@ -109,8 +105,7 @@ class Planning:
         least = (self._rewards / self._counts.sum(2).clip(1)).min(initial=0)
         values = self._values(float(least) / (1 - self._settings.discount))
         logits = (values - values.max(1, keepdims=True)) / (TIE * self._settings.temperature)
-        table = torch.tensor(logits.clip(LEAST_LOGIT), dtype=torch.float32)
-        return policy.model.adapted({"weight_0": table[None]}, self._sums)
+        return Update({"weight_0": logits.clip(LEAST_LOGIT).astype(np.float32)[None]}, self._sums)
 
     def _states(self, observations: Array) -> Array:
         return observations[:, self._columns].argmax(1)

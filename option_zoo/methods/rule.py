@@ -1,8 +1,8 @@
 """What the two policy-gradient rules share: their settings, advantages and interface."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from statistics import geometric_mean
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -10,17 +10,15 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor
 from torch.nn.functional import pad
 
-from option_zoo.episodes import Episodes
 from option_zoo.maths.regression import ridge, time_features
 from option_zoo.maths.returns import generalised_advantages, sum_of_future, sum_of_past
-from option_zoo.methods.differentiable import Differentiable
-from option_zoo.methods.likelihood import Batch
+from option_zoo.methods.on_policy import check_sampled
+from option_zoo.methods.settings import Differentiable
 from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.model.likelihood import Batch
 from option_zoo.model.networks import Weights
-from option_zoo.robot import AnyEnv
-
-if TYPE_CHECKING:
-    from option_zoo.policy import Policy
+from option_zoo.model.view import PolicyView
+from option_zoo.rollout.episodes import Episodes
 
 
 class Rule(Differentiable):
@@ -34,10 +32,13 @@ class Rule(Differentiable):
     baseline: Literal["features", "rewards", "observation", "none"] = "features"
     baseline_ridge: PositiveFloat = 1e-5
 
-    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> "Rule":
-        return self
+    def check_sampled(self, policy: PolicyView, episodes: Episodes) -> None:
+        check_sampled(policy.model, Batch.of(episodes), self.needs_sampled_actions)
 
-    def update(self, policy: "Policy", episodes: Episodes) -> dict[str, Tensor]:
+    def estimator(self, **settings: float) -> Callable[[OptionsModel, Batch], Tensor]:
+        return self.replace(**settings).advantages
+
+    def update(self, policy: PolicyView, episodes: Episodes) -> dict[str, Tensor]:
         weights = policy.high_level_weights()
         if not np.ptp(episodes.rewards) and not np.ptp(episodes.returns()):
             return weights  # The advantages would hold nothing but the baseline's errors.

@@ -1,33 +1,85 @@
 """What every method of ours has: validated settings, from which `adapt` gets a learner."""
 
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 from pydantic import PositiveInt
+from torch import Tensor
 
-from option_zoo.errors import OptionZooError
+from option_zoo.base.errors import OptionZooError
+from option_zoo.base.schema import Schema
+from option_zoo.envs.introspection import AnyEnv
+from option_zoo.learning.normalisers import Average
+from option_zoo.methods.protocol import Method
 from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.robot import AnyEnv
-from option_zoo.schema import Schema
-
-if TYPE_CHECKING:
-    from option_zoo.methods import Learner
-    from option_zoo.policy import Policy
+from option_zoo.model.likelihood import Batch
+from option_zoo.model.networks import Weights
+from option_zoo.model.view import PolicyView
+from option_zoo.spec.architecture import Architecture
 
 
-class Settings(Schema):
+class MethodSettings(Schema):
     # Whether the policy holds all that the method knows, so that two calls equal one.
     resumable: ClassVar[bool] = False
+    # Whether it has settings that a survey of the options measures: see `surveyed`.
+    surveys: ClassVar[bool] = False
 
     episodes_per_update: PositiveInt = 4
 
-    def check(self, model: OptionsModel) -> None:
-        """Refuse a model that the method cannot adapt."""
-        if model.graph is not None:
+    def check(self, layout: Architecture) -> None:
+        """Refuse a hierarchy that the method cannot adapt."""
+        if layout.chooser.stored(layout):
             raise OptionZooError(
-                "This policy follows a graph of places, which only the method 'graph' can extend. "
-                "For another method, start again from the checkpoint."
+                f"This policy follows a {layout.chooser.kind}, which only the method "
+                f"{layout.chooser.kind!r} can extend. For another method, start again from the "
+                "checkpoint."
             )
 
-    def begin(self, policy: "Policy", env: AnyEnv | None, seed: int) -> "Learner":
-        """What is to update `policy`. Logged episodes come with no `env`."""
+    def for_task(self, policy: PolicyView, env: AnyEnv | None, seed: int) -> Method:
+        self.check(policy.config.architecture)
+        return self._learner(policy, env, seed)
+
+    def _learner(self, policy: PolicyView, env: AnyEnv | None, seed: int) -> Any:
+        return self
+
+    def differentiable(self) -> "Differentiable | None":
+        """Itself, if FAMP can differentiate through it."""
+        return None
+
+    def surveyed(self, model: OptionsModel, batches: Sequence[Batch], average: Average) -> Self:
+        """With settings measured from a batch of each option alone."""
+        raise NotImplementedError
+
+
+class Differentiable(MethodSettings):
+    """A differentiable update of the high-level policy. `adapt` and FAMP both call `step`."""
+
+    resumable: ClassVar[bool] = True
+
+    def differentiable(self) -> Self:
+        return self
+
+    def estimator(self, **settings: float) -> Callable[[OptionsModel, Batch], Tensor]:
+        """What estimates the advantages of FAMP's outer episodes."""
+        raise NotImplementedError
+
+    def step(
+        self,
+        model: OptionsModel,
+        high_level: Weights,
+        batch: Batch,
+        rates: Mapping[str, Tensor | float],
+        dice_lambda: float | None = None,
+    ) -> dict[str, Tensor]:
+        """New weights for every task's high-level policy, and any sums that the next step needs.
+
+        With a `dice_lambda` they are differentiable in the options, `high_level` and `rates`.
+        """
+        raise NotImplementedError
+
+    def rates(self, weights: Weights) -> dict[str, float]:
+        """The positive settings that FAMP may learn, as `step` takes them."""
+        raise NotImplementedError
+
+    def with_rates(self, rates: Mapping[str, float]) -> Self:
         raise NotImplementedError

@@ -1,1 +1,1 @@
-"""The options model: its configuration, its networks and the call-and-return step."""
+"""A hierarchy's tensors in torch, for likelihoods and gradients."""

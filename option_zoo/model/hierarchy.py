@@ -1,68 +1,52 @@
-"""The options model: sub-policies, terminations and a high-level policy over them."""
+"""A hierarchy as a torch module: its likelihoods, and the changes that training makes to it."""
 
+import math
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.distributions import Categorical, Distribution, Independent, Normal
+from torch.distributions import Distribution
 
-from option_zoo.model.config import Architecture, FixedLength
-from option_zoo.model.landmarks import Landmarks
-from option_zoo.model.networks import Network, Weights
-from option_zoo.model.spaces import BoxAction
+from option_zoo.base.arrays import Array
+from option_zoo.model.networks import TorchNetwork, Weights, hold
+from option_zoo.model.ops import ops_like
+from option_zoo.runtime.hierarchy import Hierarchy, part_of, prefixed
 
 
 class OptionsModel(nn.Module):
-    """Reads flat observations [N, D]. K is the number of options."""
+    """Reads observations [N, D]. K is the number of options. It shares the hierarchy's memory.
 
-    def __init__(self, architecture: Architecture) -> None:
+    `termination` is None where options are of fixed length, and `log_std` where actions have none.
+    """
+
+    sub_policy: TorchNetwork
+    high_level: TorchNetwork
+    termination: TorchNetwork | None
+    log_std: Tensor | None
+
+    def __init__(self, hierarchy: Hierarchy) -> None:
         super().__init__()
-        self.architecture = architecture
-        self.count = len(architecture.option_names)
-        observation, action = architecture.observation, architecture.action
-        self.sub_policy = Network(architecture.sub_policy, observation, action.size, self.count)
-        self.termination: Network | FixedLength = (
-            architecture.termination
-            if isinstance(architecture.termination, FixedLength)
-            else Network(architecture.termination, observation, 1, self.count)
-        )
-        self.high_level = Network(architecture.high_level, observation, self.count, 1)
-        places = architecture.graph
-        self.graph = None if places is None else Landmarks(places, observation, self.count)
-        self.experience = nn.Module()
-        for name, shape in architecture.experience.items():
-            self.experience.register_buffer(name, torch.zeros(shape))
-        if isinstance(action, BoxAction):
-            self.log_std = nn.Parameter(torch.zeros(self.count, action.size))
+        self.architecture = layout = hierarchy.architecture
+        self.count = layout.count
+        hold(self, layout.action.stored(self.count), hierarchy.tensors)
+        for name, network in layout.networks().items():
+            self.add_module(name, TorchNetwork(*network, layout, hierarchy.part(name)))
+        for name in (layout.chooser.kind, "experience"):
+            self.add_module(name, holder := nn.Module())
+            hold(holder, part_of(layout.stored(), name), hierarchy.part(name))
+        for name in ("termination", "log_std"):
+            if not hasattr(self, name):
+                setattr(self, name, None)
+
+    def hierarchy(self, high_level: Weights | None = None) -> Hierarchy:
+        """A copy of the weights as they are now. `high_level` may hold a policy for each task."""
+        tensors = self.state_dict() | prefixed("high_level", high_level or {})
+        return Hierarchy(self.architecture, as_arrays(tensors))
 
     def option_parameters(self) -> dict[str, Tensor]:
         """The parameters of sub-policies and terminations."""
         return {k: v for k, v in self.named_parameters() if not k.startswith("high_level.")}
-
-    def option_tensors(self) -> dict[str, Tensor]:
-        """The part of `state_dict` that belongs to sub-policies and terminations."""
-        adapted = ("high_level.", "graph.", "experience.")
-        return {k: v for k, v in self.state_dict().items() if not k.startswith(adapted)}
-
-    def adapted(self, high_level: Weights, experience: Weights) -> "OptionsModel":
-        """The same options under other high-level weights, with other experience."""
-        shapes = {name: tuple(value.shape) for name, value in experience.items()}
-        model = OptionsModel(self.architecture.replace(experience=shapes))
-        new = {f"high_level.{name}": value for name, value in high_level.items()}
-        new |= {f"experience.{name}": value for name, value in experience.items()}
-        state = self.state_dict() | new
-        model.load_state_dict({name: state[name] for name in model.state_dict()})
-        return model
-
-    def recall(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Tensor]:
-        """A copy of the experience, or zeros if it is not of these names and shapes."""
-        if shapes != self.architecture.experience:
-            return {name: torch.zeros(shape) for name, shape in shapes.items()}
-        return {name: value.clone() for name, value in self.experience.named_buffers()}
-
-    def with_waypoints(self, obs: Tensor) -> Tensor:
-        """Observations as the high-level policy sees them."""
-        return obs if self.graph is None else torch.from_numpy(self.graph.redirect(obs.numpy()))
 
     def action_distribution(self, obs: Tensor, option: Tensor | None = None) -> Distribution:
         """π(· | s, ω) for every option, batch shape [N, K], or for one option a row, [N].
@@ -70,30 +54,72 @@ class OptionsModel(nn.Module):
         Continuous actions are in the environment's units, before they are clipped to its limits.
         Discrete actions count from 0.
         """
-        outputs = self.sub_policy(obs) if option is None else self.sub_policy.rows(obs, option)
-        action = self.architecture.action
-        if not isinstance(action, BoxAction):
-            return Categorical(logits=outputs, validate_args=False)
-        centre, scale = map(obs.new_tensor, action.centre_and_scale())
-        mean = torch.where(
-            torch.as_tensor(action.bounded(), device=obs.device), outputs.tanh(), outputs
-        )
-        std = (self.log_std if option is None else self.log_std[option]).exp()
-        normal = Normal(centre + scale * mean, (scale * std).clamp_min(1e-12), validate_args=False)
-        return Independent(normal, 1, validate_args=False)
+        log_std = self.log_std if option is None or self.log_std is None else self.log_std[option]
+        outputs = self.sub_policy.rows(obs, option)
+        return self.architecture.action.distribution(ops_like(obs), outputs, log_std)
 
     def from_env(self, actions: Tensor) -> Tensor:
         """The environment's actions as values of `action_distribution`."""
-        space = self.architecture.action
-        return actions if isinstance(space, BoxAction) else actions - space.first
+        return actions - self.architecture.action.origin
 
     def action_log_prob(self, obs: Tensor, actions: Tensor, option: Tensor | None = None) -> Tensor:
         """log π(a | s, ω) of the environment's actions: [N, K], or [N] for the given options."""
         distribution, actions = self.action_distribution(obs, option), self.from_env(actions)
         return distribution.log_prob(actions[:, None] if option is None else actions)
 
+    def likeliest_actions(self, outputs: Tensor) -> Tensor:
+        """The deterministic actions of sub-policies with these outputs, as a critic reads them."""
+        return self.architecture.action.expected_vector(ops_like(outputs), outputs, True)
+
+    def ending_logit(self, obs: Tensor, option: Tensor | None = None) -> Tensor | None:
+        """The logit of β, [N, K] or [N]. None where there is nothing to learn."""
+        return None if self.termination is None else self.termination.rows(obs, option)[..., 0]
+
     def termination_probability(self, obs: Tensor) -> Tensor:
         """β(s, ω), [N, K]. Options of fixed length give their mean rate."""
-        if isinstance(self.termination, FixedLength):
-            return obs.new_full((len(obs), self.count), 1 / self.termination.steps)
-        return self.termination(obs)[..., 0].sigmoid()
+        if (logit := self.ending_logit(obs)) is not None:
+            return logit.sigmoid()
+        return obs.new_full(
+            (len(obs), self.count), 1 / (self.architecture.termination.duration or 1)
+        )
+
+    @torch.no_grad()
+    def initialise(self, std: float, termination: float, seed: int) -> None:
+        """Options that differ a little, since equal ones would get equal gradients for ever."""
+        rng = torch.Generator().manual_seed(seed)
+        self.sub_policy.initialise(0.1, rng)
+        self.high_level.initialise(0.0 if self.architecture.high_level.linear else 0.1, rng)
+        if self.termination is not None:
+            self.termination.initialise(0.0, rng)
+            self.termination.transform_outputs(offset=math.log(termination / (1 - termination)))
+        if self.log_std is not None:
+            self.log_std.fill_(math.log(std))
+
+    @torch.no_grad()
+    def limit_std(self, most: float) -> None:
+        if self.log_std is not None:
+            self.log_std.clamp_(max=math.log(most))
+
+    @torch.no_grad()
+    def sharpen(self, factor: float, termination_odds: float) -> None:
+        """Divide the std by `factor`, or multiply the logits by it, and scale β's odds."""
+        if self.log_std is None:
+            self.sub_policy.transform_outputs(factor)
+        else:
+            self.log_std.sub_(math.log(factor))
+        if self.termination is not None:
+            self.termination.transform_outputs(offset=math.log(termination_odds))
+
+    def noise_figures(self) -> dict[str, float]:
+        """For a training log."""
+        return {} if self.log_std is None else {"std": float(self.log_std.detach().exp().mean())}
+
+
+def as_arrays(tensors: Mapping[str, Any]) -> dict[str, Array]:
+    """Copies of tensors or arrays."""
+    return {k: torch.as_tensor(v).detach().cpu().numpy().copy() for k, v in tensors.items()}
+
+
+def as_tensors(arrays: Mapping[str, Array]) -> dict[str, Tensor]:
+    """Tensors that share the arrays' memory."""
+    return {name: torch.from_numpy(value) for name, value in arrays.items()}

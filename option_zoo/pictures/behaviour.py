@@ -1,25 +1,26 @@
 """Plots of what a policy and its options do in an environment."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from option_zoo.binding import bind
-from option_zoo.determinism import evaluation_generator
+from option_zoo.base.errors import OptionZooError
+from option_zoo.base.seeds import evaluation_generator
 from option_zoo.envs import taxi
-from option_zoo.episodes import Episodes
-from option_zoo.errors import OptionZooError
-from option_zoo.evaluation import evaluate
-from option_zoo.model.actor import Actor, always
 from option_zoo.pictures.figures import colour, option_legend, panels
 from option_zoo.pictures.scenes import TaxiScene, scene_for
 from option_zoo.policy import Policy
+from option_zoo.rollout.binding import bind
+from option_zoo.rollout.episodes import Episodes
+from option_zoo.rollout.evaluation import evaluate
+from option_zoo.runtime.actor import Actor, always
+from option_zoo.runtime.ops import NUMPY
 
 
 @dataclass
@@ -34,13 +35,13 @@ class Behaviour:
     field: str | None = None
 
     def __post_init__(self) -> None:
-        self._model = bind(self.policy.config, self.policy.model, self.env)[1]
-        self._scene = scene_for(self.env, self._model.architecture, self.field)
+        self._hierarchy = bind(self.policy.config, self.policy.hierarchy, self.env)[1]
+        self._scene = scene_for(self.env, self._hierarchy.architecture, self.field)
         self._names = self.policy.option_names
 
     def _run(self, option: int | None = None) -> Episodes:
         steer = None if option is None else always(option)
-        actor = Actor(self._model, evaluation_generator(self.seed), steer=steer)
+        actor = Actor(self._hierarchy, evaluation_generator(self.seed), steer=steer)
         return evaluate(
             actor, self.env, self.episodes, self.seed, 1, self.max_episode_steps
         ).episodes
@@ -56,14 +57,10 @@ class Behaviour:
     def paths(self) -> Figure:
         batch = self._run()
         figure, (axes,) = panels([f"Mean return {batch.returns().mean():.4g}"])
-        graph = self._model.graph
-        if graph is not None and self.field is None and len(graph.position) > 1:
-            points = graph.points.numpy()[:, :2]
-            axes.add_collection(
-                LineCollection(list(points[graph.edges.numpy()]), colors="#CCCCCC", lw=0.5)
-            )
-            axes.scatter(points[:, 0], points[:, 1], s=3, color="#888888")
-            axes.plot(*batch.final_observations[:, graph.goal[:2]].T, "k*", zorder=5)
+        layout = self._hierarchy.architecture
+        if self.field is None:
+            known = self._hierarchy.part(layout.chooser.kind)
+            layout.chooser.draw(axes, layout, known, batch.final_observations)
         self._draw_paths(axes, batch)
         option_legend(figure, self._names)
         return figure
@@ -98,12 +95,12 @@ class Behaviour:
         """
         if not isinstance(self._scene, TaxiScene):
             raise OptionZooError("Arrows are for option_zoo/Taxi-v0. Plot paths instead.")
-        states = torch.eye(72)
-        batch, visits = self._run(), np.zeros((72, self._model.count))
+        states, network = np.eye(72), partial(self._hierarchy.network, NUMPY)
+        batch, visits = self._run(), np.zeros((72, len(self._names)))
         np.add.at(visits, (batch.observations.argmax(1), batch.options), 1)
-        chosen = self._model.high_level(states)[:, 0].argmax(1)
-        options = torch.from_numpy(np.where(visits.any(1), visits.argmax(1), chosen))
-        actions = self._model.action_distribution(states, options).mode
+        chosen = network("high_level")(states, np.zeros(72, int)).argmax(1)
+        options = np.where(visits.any(1), visits.argmax(1), chosen)
+        actions = network("sub_policy")(states, options).argmax(1)
         figure, each = panels(["Empty", "Passenger aboard"])
         for state, (option, action) in enumerate(
             zip(options.tolist(), actions.tolist(), strict=True)

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from option_zoo.arrays import Array
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError, suggest
 from option_zoo.envs import mazes, taxi
-from option_zoo.episodes import Episodes
-from option_zoo.errors import OptionZooError, suggest
-from option_zoo.model.config import Architecture
+from option_zoo.rollout.episodes import Episodes
+from option_zoo.spec.architecture import Architecture
 
 _WALL = "#B8BEC8"
 

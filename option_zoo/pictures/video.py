@@ -11,16 +11,16 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from option_zoo.arrays import Array
-from option_zoo.binding import bind
-from option_zoo.determinism import evaluation_generator
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError, suggest, whole_number
+from option_zoo.base.seeds import evaluation_generator
 from option_zoo.envs.rendering import ADVICE, use_headless_backend
 from option_zoo.envs.robotics import overlook_maze
-from option_zoo.errors import OptionZooError, suggest, whole_number
-from option_zoo.evaluation import Evaluation, evaluate
-from option_zoo.model.actor import Actor, always
 from option_zoo.pictures.figures import check_output, colour
 from option_zoo.policy import Policy
+from option_zoo.rollout.binding import bind
+from option_zoo.rollout.evaluation import Evaluation, evaluate
+from option_zoo.runtime.actor import Actor, always
 from option_zoo.storage.atomic import write_file
 
 Screen = Callable[[Image.Image], None]
@@ -45,7 +45,7 @@ def play(
     width: int = 480,
 ) -> Evaluation:
     """`env` renders "rgb_array". `option`, a name or a number, runs that one alone."""
-    config, model = bind(policy.config, policy.model, env)
+    config, hierarchy = bind(policy.config, policy.hierarchy, env)
     names, width = policy.option_names, whole_number("width", width, 64, 4096) // 2 * 2
     choices = {**{str(i): i for i in range(len(names))}, **{n: i for i, n in enumerate(names)}}
     if option is not None and option not in choices:
@@ -67,7 +67,7 @@ def play(
             return super().act(obs, option)
 
     rng = None if deterministic else evaluation_generator(seed)
-    actor = Filmed(model, rng, steer=None if option is None else always(choices[option]))
+    actor = Filmed(hierarchy, rng, steer=None if option is None else always(choices[option]))
     with _screen(out, rate / stride) as show:
         return evaluate(actor, env, episodes, seed, 1, max_episode_steps)
 

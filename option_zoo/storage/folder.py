@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from option_zoo.errors import OptionZooError, warn
-from option_zoo.schema import parse
+from option_zoo.base.errors import OptionZooError, warn
+from option_zoo.base.schema import parse
+from option_zoo.spec.config import FORMAT_VERSION, Config
 from option_zoo.storage.atomic import check_writable
-from option_zoo.storage.config import FORMAT_VERSION, Config
 from option_zoo.storage.parsing import (
     LARGEST_JSON,
     LARGEST_TOML,

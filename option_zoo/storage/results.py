@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from option_zoo.schema import Schema, parse
-from option_zoo.storage.config import Config
+from option_zoo.base.schema import Schema, parse
+from option_zoo.spec.config import Config
 from option_zoo.storage.folder import RESULTS
 from option_zoo.storage.parsing import read_json
 

@@ -1,39 +1,41 @@
-"""Saving and strictly loading a model. No pickle: nothing in a checkpoint is ever run."""
+"""Saving and strictly loading a hierarchy. No pickle: nothing in a checkpoint is ever run."""
 
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
-import safetensors.torch
-from torch import Tensor
+import numpy as np
+import safetensors.numpy
 
-from option_zoo.errors import OptionZooError
-from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError
+from option_zoo.runtime.hierarchy import Hierarchy
+from option_zoo.spec.config import Config
+from option_zoo.spec.parts import Stored
 from option_zoo.storage.atomic import write_folder
-from option_zoo.storage.config import Config
 from option_zoo.storage.folder import CONFIG, WEIGHTS, check_replaceable, read_config, to_json
 from option_zoo.storage.parsing import LARGEST_HEADER, LARGEST_WEIGHTS, check_size, read_bytes
 
 
-def to_bytes(tensors: Mapping[str, Tensor]) -> bytes:
-    return safetensors.torch.save({k: v.detach().cpu().contiguous() for k, v in tensors.items()})
+def to_bytes(tensors: Mapping[str, Array]) -> bytes:
+    return safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in tensors.items()})
 
 
-def from_bytes(data: bytes, path: Path) -> dict[str, Tensor]:
+def from_bytes(data: bytes, path: Path) -> dict[str, Array]:
     if (header := int.from_bytes(data[:8], "little")) <= len(data):
         check_size(f"The header of {path}", header, LARGEST_HEADER)
     try:
-        return safetensors.torch.load(data)
+        return safetensors.numpy.load(data)
     except (safetensors.SafetensorError, KeyError, ValueError, RuntimeError, TypeError) as error:
         raise OptionZooError(f"{path} is damaged: {error}.") from None
 
 
-def digest(model: OptionsModel) -> str:
+def digest(hierarchy: Hierarchy) -> str:
     """The SHA-256 of the file that holds these weights."""
-    return hashlib.sha256(to_bytes(model.state_dict())).hexdigest()
+    return hashlib.sha256(to_bytes(hierarchy.tensors)).hexdigest()
 
 
-def check_tensors(found: Mapping[str, Tensor], expected: Mapping[str, Tensor], source: str) -> None:
+def check_tensors(found: Mapping[str, Array], expected: Mapping[str, Stored], source: str) -> None:
     """Refuse a missing, extra, misshapen or non-finite tensor."""
     for name in sorted(found.keys() | expected.keys()):
         if name not in found:
@@ -43,23 +45,15 @@ def check_tensors(found: Mapping[str, Tensor], expected: Mapping[str, Tensor], s
         elif found[name].shape != expected[name].shape:
             problem = f"has shape {list(found[name].shape)}, not {list(expected[name].shape)}"
         elif found[name].dtype != expected[name].dtype:
-            problem = f"is {found[name].dtype}, not {expected[name].dtype}"
-        elif not found[name].isfinite().all():
+            problem = f"is {found[name].dtype}, not {np.dtype(expected[name].dtype)}"
+        elif not np.isfinite(found[name]).all():
             problem = "is not finite"
-        elif name.endswith(".std") and not (found[name] > 0).all():
-            problem = "is not positive"
-        elif name == "graph.edges" and not _among(found[name], len(expected["graph.points"])):
-            problem = "names a landmark that does not exist"
-        else:
+        elif not (problem := expected[name].flaw(found[name]) or ""):
             continue
         raise OptionZooError(f"{source}: the tensor {name!r} {problem}.")
 
 
-def _among(indices: Tensor, count: int) -> bool:
-    return bool(((indices >= 0) & (indices < count)).all())
-
-
-def read_model(folder: Path) -> tuple[Config, OptionsModel]:
+def read_model(folder: Path) -> tuple[Config, Hierarchy]:
     config, path = read_config(folder), folder / WEIGHTS
     # Hash and load the same bytes: the file may change meanwhile.
     data = read_bytes(path, LARGEST_WEIGHTS)
@@ -69,16 +63,15 @@ def read_model(folder: Path) -> tuple[Config, OptionsModel]:
             f"{path} is damaged or belongs to another checkpoint: its SHA-256 is {found[:12]}…, "
             f"and {CONFIG} expects {config.weights_sha256[:12]}…. Copy or download it again."
         )
-    tensors, model = from_bytes(data, path), OptionsModel(config.architecture)
-    check_tensors(tensors, model.state_dict(), f"{path} does not match its {CONFIG}")
-    model.load_state_dict(tensors)
-    return config, model
+    tensors = from_bytes(data, path)
+    check_tensors(tensors, config.architecture.stored(), f"{path} does not match its {CONFIG}")
+    return config, Hierarchy.new(config.architecture, tensors)
 
 
 def write_model(
-    folder: Path, config: Config, model: OptionsModel, documents: Mapping[str, bytes]
+    folder: Path, config: Config, hierarchy: Hierarchy, documents: Mapping[str, bytes]
 ) -> None:
     check_replaceable(folder, config.kind)
-    config = config.replace(weights_sha256=digest(model), format_version=config.oldest_format)
-    files = {CONFIG: to_json(config.model_dump(mode="json")), WEIGHTS: to_bytes(model.state_dict())}
+    config = config.replace(weights_sha256=digest(hierarchy), format_version=config.oldest_format)
+    files = {CONFIG: to_json(config.model_dump(mode="json")), WEIGHTS: to_bytes(hierarchy.tensors)}
     write_folder(folder, {**documents, **files})

@@ -6,7 +6,9 @@ from fnmatch import fnmatchcase
 from importlib.resources import files
 from pathlib import Path
 
-from option_zoo.errors import OptionZooError, suggest
+from option_zoo.base.errors import OptionZooError, suggest
+from option_zoo.spec.config import Config
+from option_zoo.storage.folder import read_config
 
 Source = str | os.PathLike[str]
 
@@ -69,3 +71,8 @@ def _folder(path: Path) -> Path:
         problem = "does not exist"
         problem += f". For the Hub, write hf://{path.as_posix()}" if len(path.parts) == 2 else ""
     raise OptionZooError(f"{path} {problem}.")
+
+
+def bundled_configs() -> dict[str, Config]:
+    """That of each checkpoint's newest version."""
+    return {name: read_config(each[max(each)]) for name, each in bundled().items()}

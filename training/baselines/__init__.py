@@ -1,1 +1,3 @@
 """The methods with which the FAMP paper compares its own."""
+
+from . import flat, iopg, mlsh  # noqa: F401

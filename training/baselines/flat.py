@@ -15,30 +15,24 @@ from gymnasium.vector import VectorEnv
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from option_zoo.determinism import draw_seeds, generator
-from option_zoo.episodes import Episodes
-from option_zoo.errors import OptionZooError
+from option_zoo.base.errors import OptionZooError
+from option_zoo.base.seeds import draw_seeds, generator
+from option_zoo.learning.minibatches import clipped_surrogate, descend, shuffles
+from option_zoo.learning.normalisers import Moments
 from option_zoo.maths.regression import standardised
 from option_zoo.maths.returns import generalised_advantages
-from option_zoo.model.normalisers import Moments
-from option_zoo.rollout import Collector
+from option_zoo.rollout.collector import Collector
+from option_zoo.rollout.episodes import Episodes
+from option_zoo.runtime.hierarchy import part_of, prefixed
 
-from ..trainer import (
-    Phase,
-    Workshop,
-    adam_state,
-    clip_gradients,
-    clipped_surrogate,
-    draw_tasks,
-    load_adam_state,
-    prefixed,
-    section,
-)
+from ..base.trainer import Context, Phase, Trainer, draw_tasks, trains
 from .flat_policy import Feedback, FlatAgent, FlatPolicy
 
 
 class FlatPhase(Phase):
     """The weights after each of `keep` updates are stored beside the last."""
+
+    trains_options: ClassVar[bool] = False
 
     envs: PositiveInt = 16
     width: int = Field(64, ge=1, le=4096)
@@ -52,8 +46,8 @@ class FlatPhase(Phase):
     action_entropy: NonNegativeFloat = 0.0
     keep: tuple[PositiveInt, ...] = ()
 
-    def check(self, shop: Workshop) -> None:
-        if shop.team.size > 1:
+    def check(self, context: Context) -> None:
+        if context.team.size > 1:
             raise OptionZooError("PPO and RL² run in one process. Start them without torchrun.")
 
 
@@ -112,27 +106,30 @@ class Trials(NamedTuple):
         return cls(*map(torch.from_numpy, (obs, actions, rewards, terminated, real)))
 
 
-class Flat:
-    def __init__(self, phase: PpoPhase | Rl2Phase, shop: Workshop, seed: int) -> None:
-        self._phase, self._shop, self._tasks = phase, shop, phase.select(shop.tasks)
-        with closing(shop.family.make_vector(self._tasks[:1], **phase.env_kwargs)) as env:
+@trains(PpoPhase, Rl2Phase)
+class Flat(Trainer):
+    def __init__(self, phase: PpoPhase | Rl2Phase, context: Context, seed: int) -> None:
+        super().__init__(phase, context, seed)
+        self._tasks = phase.select(context.tasks)
+        with closing(context.family.make_vector(self._tasks[:1], **phase.env_kwargs)) as env:
             self._acting = policy_for(phase, env, seed)  # Stays on the CPU.
         self._policy, self._returns = copy.deepcopy(self._acting), Moments(1, 20)
-        self._own = nn.ModuleList([self._policy, self._returns]).to(shop.device)
-        self._optimiser = shop.adam(self._policy.parameters())
+        own = nn.ModuleList([self._policy, self._returns]).to(context.device)
+        self._optimiser = context.adam(self._policy.parameters())
+        self.carried = {"own": own, "adam": self._optimiser}
         self._kept: dict[str, Tensor] = {}
 
     def step(self, update: int, seed: tuple[int, ...]) -> dict[str, float]:
-        phase, shop, rng = self._phase, self._shop, generator(*seed)
+        phase, context, rng = self._phase, self._context, generator(*seed)
         tasks = [self._tasks[i] for i in draw_tasks(rng, len(self._tasks), phase.envs)]
         self._acting.load_state_dict({k: v.cpu() for k, v in self._policy.state_dict().items()})
-        with closing(shop.family.make_vector(tasks, **phase.env_kwargs)) as env:
-            collector = Collector(as_seen(phase, env), shop.max_episode_steps)
+        with closing(context.family.make_vector(tasks, **phase.env_kwargs)) as env:
+            collector = Collector(as_seen(phase, env), context.max_episode_steps)
             agent = FlatAgent(self._acting, collector, rng)
             rounds = [
                 agent.run(draw_seeds(rng, phase.envs)) for _ in range(phase.episodes_per_trial)
             ]
-        trials = Trials(*(each.to(shop.device) for each in Trials.of(rounds, phase.unroll)))
+        trials = Trials(*(each.to(context.device) for each in Trials.of(rounds, phase.unroll)))
         self._learn(trials, 1 - update / phase.updates, rng)
         self._policy.inputs.add(trials.obs[trials.real])
         if update + 1 in phase.keep:
@@ -173,34 +170,29 @@ class Flat:
     def _learn(self, trials: Trials, left: float, rng: np.random.Generator) -> None:
         phase, policy, pieces = self._phase, self._policy, self._pieces(trials)
         self._optimiser.param_groups[0]["lr"] = phase.learning_rate * left
-        for _ in range(phase.epochs):
-            order = torch.as_tensor(rng.permutation(pieces[0].shape[1]), device=self._shop.device)
-            for rows in order.chunk(phase.minibatches):
-                x, before, *others, real = (each.index_select(1, rows) for each in pieces)
-                seen = torch.cat([x, policy.remember(x, before[0])], 2)
-                seen, actions, old, advantages, returns = (each[real] for each in (seen, *others))
-                distribution = policy.distribution(seen)
-                change = distribution.log_prob(actions) - old
-                loss = -clipped_surrogate(change[:, None], advantages[:, None], phase.clip)
-                loss += 0.5 * (policy.critic(seen)[:, 0] - returns).square().mean()
-                loss -= left * phase.action_entropy * distribution.entropy().mean()
-                self._optimiser.zero_grad()
-                loss.backward()
-                clip_gradients(list(policy.parameters()), 1.0)
-                self._optimiser.step()
+
+        def loss(rows: Tensor) -> Tensor:
+            x, before, *others, real = (each.index_select(1, rows) for each in pieces)
+            seen = torch.cat([x, policy.remember(x, before[0])], 2)
+            seen, actions, old, advantages, returns = (each[real] for each in (seen, *others))
+            distribution = policy.distribution(seen)
+            change = distribution.log_prob(actions) - old
+            return (
+                -clipped_surrogate(change[:, None], advantages[:, None], phase.clip)
+                + 0.5 * (policy.critic(seen)[:, 0] - returns).square().mean()
+                - left * phase.action_entropy * distribution.entropy().mean()
+            )
+
+        orders = shuffles(pieces[0].shape[1], phase.epochs, rng, self._context.device)
+        descend(self._optimiser, loss, (x for o in orders for x in o.chunk(phase.minibatches)), 1.0)
 
     def weights(self) -> dict[str, Tensor]:
         """The policy's tensors, each after the number of updates that it had."""
         return self._kept | prefixed(str(self._phase.updates), self._policy.state_dict())
 
     def state_dict(self) -> dict[str, Tensor]:
-        own = prefixed("own", self._own.state_dict()) | prefixed("kept", self._kept)
-        return own | adam_state(self._optimiser)
+        return super().state_dict() | prefixed("kept", self._kept)
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        self._own.load_state_dict(section(state, "own"))
-        self._kept = section(state, "kept")
-        load_adam_state(self._optimiser, state)
-
-    def close(self) -> None:
-        pass
+        super().load_state_dict(state)
+        self._kept = part_of(state, "kept")

@@ -10,19 +10,18 @@ import torch
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 from torch import Tensor, nn
-from torch.distributions import Categorical, Distribution, Independent, Normal
+from torch.distributions import Distribution
 
-from option_zoo.arrays import Array
-from option_zoo.episodes import Episodes
-from option_zoo.model.normalisers import Moments
-from option_zoo.model.spaces import (
-    BoxAction,
-    DiscreteAction,
-    ObservationSpec,
-    action_of,
-    entries_of,
-)
-from option_zoo.rollout import Collector
+from option_zoo.base.arrays import Array
+from option_zoo.learning.critic import Critic
+from option_zoo.learning.normalisers import Moments
+from option_zoo.model.ops import ops_like
+from option_zoo.rollout.collector import Collector
+from option_zoo.rollout.episodes import Episodes
+from option_zoo.runtime.heads import action_of
+from option_zoo.runtime.ops import NUMPY, Sampled
+from option_zoo.spec.ops import Function
+from option_zoo.spec.spaces import ObservationSpec, entries_of
 
 
 def _spec(space: gym.Space[Any]) -> ObservationSpec:
@@ -55,9 +54,7 @@ class Feedback(VectorWrapper):
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         obs, rewards, terminated, truncated, info = self.env.step(actions)
-        if isinstance(self._action, DiscreteAction):
-            actions = np.eye(self._action.size)[actions - self._action.first]
-        new = np.column_stack([actions.reshape(len(rewards), -1), rewards, 0 * rewards])
+        new = np.column_stack([self._action.as_vector(actions, scaled=False), rewards, 0 * rewards])
         self._last[self._running] = new[self._running]
         self._running &= ~(terminated | truncated)
         return (
@@ -85,7 +82,11 @@ class FlatPolicy(nn.Module):
             torch.default_generator.manual_seed(seed)
             self.cell = nn.GRUCell(size, memory) if memory else None
             self.actor = _perceptron(size + memory, width, self.action.size)
-            self.critic = _perceptron(size + memory, width, 1)
+            start = list(_perceptron(size + memory, width, 1))[::2]
+        self.critic = Critic((size + memory, width, width, 1), "tanh")
+        layer: Any
+        for weight, bias, layer in zip(self.critic.weights, self.critic.biases, start, strict=True):
+            weight.data, bias.data = layer.weight.data.T.contiguous(), layer.bias.data
 
     def normalised(self, obs: Tensor) -> Tensor:
         mean, std = self.inputs.get(0.1)
@@ -99,10 +100,7 @@ class FlatPolicy(nn.Module):
 
     def distribution(self, seen: Tensor) -> Distribution:
         """Over actions that count from 0, or that span ±1 where they are bounded."""
-        if isinstance(self.action, DiscreteAction):
-            return Categorical(logits=self.actor(seen), validate_args=False)
-        normal = Normal(self.actor(seen), self.log_std.exp(), validate_args=False)
-        return Independent(normal, 1, validate_args=False)
+        return self.action.unit().distribution(ops_like(seen), self.actor(seen), self.log_std)
 
 
 def _perceptron(inputs: int, width: int, outputs: int) -> nn.Sequential:
@@ -117,17 +115,17 @@ def _perceptron(inputs: int, width: int, outputs: int) -> nn.Sequential:
 class FlatAgent:
     """`rollout.Agent` for one vector environment. Each member's `state` lasts from run to run."""
 
-    option_count = 1
+    option_count, recalled, remember = 1, 0, None
 
     def __init__(self, policy: FlatPolicy, collector: Collector, rng: np.random.Generator) -> None:
         assert isinstance(collector.env, VectorEnv)
         self.observation, self.action = policy.observation, policy.action
         self._policy, self._collector, self._rng = policy, collector, rng
         self._mean, self._std = (each.numpy() for each in policy.inputs.get(0.1))
-        self._noise = policy.log_std.detach().exp().numpy()
+        self._unit, limit = self.action.unit(), self.action.limiter()
+        self._sample = self._unit.build(NUMPY, {"log_std": policy.log_std.detach().numpy()[None]})
+        self.for_env: Function = lambda actions: limit(self.action.from_unit(actions))
         self.state = torch.zeros(collector.env.num_envs, policy.memory)
-        if isinstance(self.action, BoxAction):
-            self._limits, self._range = self.action.limits(), self.action.centre_and_scale()
 
     @torch.no_grad()
     def run(self, seeds: Sequence[int]) -> Episodes:
@@ -151,12 +149,4 @@ class FlatAgent:
             self.state[self._running] = state = self._policy.cell(seen, self.state[self._running])
             seen = torch.cat([seen, state], 1)
         outputs = self._policy.actor(seen).numpy()
-        if isinstance(self.action, DiscreteAction):
-            return (outputs + self._rng.gumbel(size=outputs.shape)).argmax(1)
-        return outputs + self._noise * self._rng.standard_normal(outputs.shape, np.float32)
-
-    def for_env(self, actions: Array) -> Array:
-        if isinstance(self.action, DiscreteAction):
-            return actions + self.action.first
-        scaled = self._range[0] + self._range[1] * actions
-        return scaled.clip(*self._limits).reshape(-1, *self.action.shape)
+        return self._unit.recorded(self._sample(outputs, option, Sampled(self._rng)))

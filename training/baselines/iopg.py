@@ -4,7 +4,6 @@ On several tasks it is the FAMP paper's multi-task baseline, whose one high-leve
 them apart. On one task it is the single-task baseline.
 """
 
-from collections.abc import Mapping
 from contextlib import closing
 from typing import Literal
 
@@ -13,13 +12,14 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from option_zoo.determinism import draw_seeds, generator
+from option_zoo.base.seeds import draw_seeds, generator
+from option_zoo.learning.minibatches import clip_gradients
 from option_zoo.methods.gradient import Gradient, objective
-from option_zoo.methods.likelihood import Batch
-from option_zoo.model.actor import Actor
-from option_zoo.rollout import Collector
+from option_zoo.model.likelihood import Batch
+from option_zoo.rollout.collector import Collector
+from option_zoo.runtime.actor import Actor
 
-from ..trainer import Phase, Workshop, adam_state, clip_gradients, draw_tasks, load_adam_state
+from ..base.trainer import Context, Phase, Trainer, draw_tasks, trains
 
 
 class IopgPhase(Phase):
@@ -31,25 +31,33 @@ class IopgPhase(Phase):
     gae_lambda: float = Field(0.98, ge=0, le=1)
 
 
-class Iopg:
-    def __init__(self, phase: IopgPhase, shop: Workshop, seed: int) -> None:
-        self._phase, self._shop, self._tasks = phase, shop, phase.select(shop.tasks)
+@trains(IopgPhase)
+class Iopg(Trainer):
+    def __init__(self, phase: IopgPhase, context: Context, seed: int) -> None:
+        super().__init__(phase, context, seed)
+        self._tasks = phase.select(context.tasks)
         self._rule = Gradient(discount=phase.discount, gae_lambda=phase.gae_lambda)
-        self._parameters: list[Tensor] = list(shop.model.parameters())
+        self._parameters: list[Tensor] = list(context.model.parameters())
         self._optimiser = torch.optim.Adam(self._parameters, phase.learning_rate)
+        self.carried = {"adam": self._optimiser}
 
     def step(self, update: int, seed: tuple[int, ...]) -> dict[str, float]:
         """Each process draws a batch of its own."""
-        phase, shop, model, team = self._phase, self._shop, self._shop.model, self._shop.team
+        phase, context, model, team = (
+            self._phase,
+            self._context,
+            self._context.model,
+            self._context.team,
+        )
         rng = generator(*seed, team.rank)
         drawn = draw_tasks(rng, len(self._tasks), phase.tasks_per_update)
         slots = np.arange(len(drawn)).repeat(phase.episodes_per_task)
         tasks = [self._tasks[i] for i in drawn[slots]]
-        with closing(shop.family.make_vector(tasks, **phase.env_kwargs)) as env:
-            collector = Collector(env, shop.max_episode_steps)
-            episodes = collector.collect(Actor(model, rng), draw_seeds(rng, len(slots)))
+        with closing(context.family.make_vector(tasks, **phase.env_kwargs)) as env:
+            collector = Collector(env, context.max_episode_steps)
+            episodes = collector.collect(Actor(model.hierarchy(), rng), draw_seeds(rng, len(slots)))
         # The baseline is fitted to each task apart, and the policy is the same for all.
-        batch = Batch.of(episodes, slots, device=shop.device)
+        batch = Batch.of(episodes, slots, device=context.device)
         shared = model.high_level.weights()
         copies = {name: value.repeat_interleave(len(drawn), 0) for name, value in shared.items()}
         value = objective(model, copies, batch, self._rule.advantages(model, batch), 0.0)
@@ -71,12 +79,3 @@ class Iopg:
             "termination_rate": float(episodes.decided.mean()),
             "gradient_norm": norm,
         }
-
-    def state_dict(self) -> dict[str, Tensor]:
-        return adam_state(self._optimiser)
-
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        load_adam_state(self._optimiser, state)
-
-    def close(self) -> None:
-        pass

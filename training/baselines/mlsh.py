@@ -9,11 +9,10 @@ from typing import Literal
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt
 
-from option_zoo.errors import OptionZooError
-from option_zoo.model.config import FixedLength
+from option_zoo.base.errors import OptionZooError
 
-from ..trainer import Workshop
-from ..warm_start import JointPhase, WarmStart
+from ..base.trainer import Context, trains
+from ..phases.warm_start import JointPhase, WarmStart
 
 
 class MlshPhase(JointPhase):
@@ -21,9 +20,9 @@ class MlshPhase(JointPhase):
     warm_up_batches: NonNegativeInt = 16
     usage_bonus: NonNegativeFloat = 0.0
 
-    def check(self, shop: Workshop) -> None:
-        super().check(shop)
-        if not isinstance(shop.model.termination, FixedLength):
+    def check(self, context: Context) -> None:
+        super().check(context)
+        if context.model.architecture.termination.duration is None:
             raise OptionZooError(
                 'MLSH needs options of fixed length: termination = { kind = "fixed", steps = 10 }.'
             )
@@ -33,6 +32,7 @@ class MlshPhase(JointPhase):
             )
 
 
+@trains(MlshPhase)
 class Mlsh(WarmStart):
     _phase: MlshPhase
 

@@ -1,0 +1,1 @@
+"""What every other room uses: errors, schemas, seeds, threads and progress bars."""

@@ -1,0 +1,102 @@
+"""What an environment says about its robot: period, names, mass and wrappers. Never its task."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from option_zoo.base.errors import OptionZooError
+from option_zoo.runtime.heads import action_of
+from option_zoo.spec.robot import Robot
+
+AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
+
+# Wrappers with a `step` of their own that pass observations and actions through as they are.
+_HARMLESS = {
+    "Autoreset",
+    "ClipReward",
+    "DictInfoToList",
+    "HumanRendering",
+    "Monitor",
+    "NormalizeReward",
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "RecordEpisodeStatistics",
+    "RecordVideo",
+    "RenderCollection",
+    "TimeLimit",
+    "TransformReward",
+}
+
+
+def spaces_of(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
+    """The observation and action spaces of one environment."""
+    if isinstance(env, VectorEnv):
+        return env.single_observation_space, env.single_action_space
+    if not isinstance(env, gym.Env):
+        advice = f" Make one with option_zoo.make_env({env!r})." if isinstance(env, str) else ""
+        raise OptionZooError(
+            f"Expected a Gymnasium Env or VectorEnv, not {type(env).__name__}.{advice}"
+        )
+    if not (hasattr(env, "observation_space") and hasattr(env, "action_space")):
+        raise OptionZooError("The environment must set observation_space and action_space.")
+    return env.observation_space, env.action_space
+
+
+def layers_of(env: Any) -> Iterator[Any]:
+    """Wrappers from the outside in, into the first member of a SyncVectorEnv, then the core."""
+    yield env
+    if isinstance(env, gym.Wrapper | VectorWrapper):
+        yield from layers_of(env.env)
+    elif isinstance(env, gym.vector.SyncVectorEnv):
+        yield from layers_of(env.envs[0])
+
+
+def time_limit(env: AnyEnv) -> int | None:
+    for layer in layers_of(env):
+        for limit in (
+            getattr(layer, "_max_episode_steps", None),
+            getattr(layer, "max_episode_steps", None),
+            getattr(layer.spec, "max_episode_steps", None) if layer is env else None,
+        ):
+            if limit is not None:
+                return limit
+    return None
+
+
+def may_change_signals(layer: Any) -> bool:
+    if not isinstance(layer, gym.Wrapper | VectorWrapper) or type(layer).__name__ in _HARMLESS:
+        return False
+    steps = (gym.Wrapper, gym.RewardWrapper, VectorWrapper, gym.vector.VectorRewardWrapper)
+    return all(type(layer).step is not base.step for base in steps)
+
+
+def _core_attribute(core: Any, name: str) -> Any:
+    if isinstance(core, gym.vector.AsyncVectorEnv):
+        return core.get_attr(name)[0] if core.call("has_wrapper_attr", name)[0] else None
+    return getattr(getattr(core, "ant_env", core), name, None)  # Gymnasium-Robotics' AntMaze.
+
+
+def describe_robot(env: AnyEnv) -> Robot:
+    layers = list(layers_of(env))
+    period, model = (_core_attribute(layers[-1], name) for name in ("dt", "model"))
+    count = action_of(spaces_of(env)[1]).width
+    facts: dict[str, Any] = {"actuators": [f"action_{i}" for i in range(count)]}
+    if hasattr(model, "actuator_trnid"):
+        facts["joints"] = joints = [model.joint(i).name for i in range(model.njnt)]
+        facts["mass"] = round(float(model.body_mass.sum()), 6)
+        for i in range(count if model.nu == count else 0):
+            driven = joints[model.actuator_trnid[i, 0]] if model.actuator_trntype[i] == 0 else ""
+            facts["actuators"][i] = model.actuator(i).name or driven or f"action_{i}"
+    if len(set(facts["actuators"])) < count:  # Several actuators drive one joint.
+        facts["actuators"] = [f"action_{i}" for i in range(count)]
+    changing = [layer for layer in layers if may_change_signals(layer)]
+    return Robot(
+        dt=round(period, 9) if isinstance(period, float) and period > 0 else None,
+        wrappers=tuple(type(layer).__name__ for layer in changing),
+        wrappers_still_updating=tuple(
+            type(layer).__name__ for layer in changing if getattr(layer, "update_running_mean", 0)
+        ),
+        **facts,
+    )

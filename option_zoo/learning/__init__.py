@@ -1,0 +1,1 @@
+"""What methods and trainers share: replay, the critic, normalisers and the minibatch loop."""

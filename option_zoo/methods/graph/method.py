@@ -1,0 +1,145 @@
+"""Adapting to sparse goals by mapping the places that the options can reach.
+
+It assumes that each option moves the agent in roughly one direction wherever it is, that every
+move can be undone, and that walls are thicker than the landmarks' spacing.
+"""
+
+from typing import Any, cast
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError
+from option_zoo.envs.goals import KEYS, Goals
+from option_zoo.envs.introspection import AnyEnv
+from option_zoo.learning.hindsight import check_rewards
+from option_zoo.methods.graph.explorer import Explorer
+from option_zoo.methods.graph.territory import Effects, Territory
+from option_zoo.methods.protocol import Update
+from option_zoo.methods.settings import MethodSettings
+from option_zoo.model.view import PolicyView
+from option_zoo.rollout.episodes import Episodes
+from option_zoo.runtime.actor import Actor
+from option_zoo.runtime.features import Difference
+from option_zoo.runtime.hierarchy import Hierarchy
+from option_zoo.runtime.networks import Mlp
+from option_zoo.runtime.places import Places
+from option_zoo.spec.architecture import Architecture
+from option_zoo.spec.spaces import Field
+
+# The gain in logit for an option that heads one spacing more directly for the waypoint.
+SHARPNESS = 10.0
+
+
+class Graph(MethodSettings):
+    """Landmarks lie `spacing` goal radii apart. The radius is found from `compute_reward`.
+
+    The first `trial_steps` hold each option for `hold` steps at a time, to see what it does.
+    """
+
+    episodes_per_update: PositiveInt = 1
+    goal_radius: PositiveFloat | None = None
+    spacing: PositiveFloat = 2.2
+    trial_steps: PositiveInt = 240
+    hold: PositiveInt = 15
+    patience: PositiveInt = 7
+    escape: PositiveInt = 5
+
+    def check(self, layout: Architecture) -> None:
+        """It replaces the high-level policy, so any will do."""
+
+    def _learner(self, policy: PolicyView, env: AnyEnv | None, seed: int) -> "Mapper":
+        if env is None:
+            raise OptionZooError(
+                "The method 'graph' chooses where to explore, so it cannot learn from logs. "
+                "Use adapt."
+            )
+        return Mapper(self, policy.hierarchy, Goals(env, "The method 'graph'"))
+
+
+class Mapper:
+    """Goes on from the policy's own graph, if it has one."""
+
+    uses_rewards = False
+
+    def __init__(self, settings: Graph, old: Hierarchy, goals: Goals) -> None:
+        self.episodes_per_update = settings.episodes_per_update
+        self._settings, self._goals = settings, goals
+        size = goals.achieved.stop - goals.achieved.start
+        self._effects = Effects(old.architecture.count, size, lag=settings.hold / 5)
+        self._known: tuple[Territory, Array, float] | None = None
+        self._territory: Territory | None = None
+        if graph := old.part("graph"):
+            self._territory = Territory(cast(Places, old.architecture.chooser), **graph)
+
+    def wrap_agent(self, actor: Actor, rng: np.random.Generator) -> Explorer:
+        position, hold = self._goals.achieved, self._settings.hold
+        self._explorer = Explorer(actor, position, self._known, hold, rng)
+        return self._explorer
+
+    def stop(self, observations: Array) -> Array:
+        if self._known is not None:
+            return self._explorer.stuck()
+        return np.full(len(observations), self._explorer.time + 1 >= self._settings.trial_steps)
+
+    def update(self, policy: PolicyView, episodes: Episodes) -> Update:
+        goals = self._goals
+        check_rewards(goals, episodes)
+        territory = self._territory = self._territory or self._new_territory(episodes)
+        before, after = (
+            x[:, goals.achieved] for x in (episodes.observations, episodes.next_observations)
+        )
+        for steps in np.split(np.arange(len(before)), episodes.lengths.cumsum()[:-1]):
+            self._effects.add(episodes.options[steps], after[steps] - before[steps])
+            here = None
+            for position in before[steps] if self._known is None else ():
+                here = territory.visit(position, here)
+        directions, speed = self._effects.directions(), self._effects.speed()
+        if self._effects.steps >= self._settings.trial_steps and speed > 0:
+            self._known = territory, directions, speed
+        elif policy.hierarchy.part("graph"):  # Too few steps to overrule what it has.
+            directions = policy.hierarchy.tensors["high_level.weight_0"][0].T
+            directions = directions * territory.places.spacing / SHARPNESS
+        return _heading_for_waypoints(territory, directions)
+
+    def _new_territory(self, episodes: Episodes) -> Territory:
+        settings, start = self._settings, episodes.next_observations[:1, self._goals.achieved]
+        radius = settings.goal_radius or _goal_radius(self._goals, start, episodes.infos[:1])
+        spacing = radius * settings.spacing
+        places = Places(
+            spacing=spacing,
+            lookahead=2 * spacing,
+            spot_radius=0.35 * spacing,
+            patience=settings.patience,
+            escape=settings.escape,
+        )
+        return Territory(places, start[:0], np.zeros((0, 2), np.int32))
+
+
+def _goal_radius(goals: Goals, goal: Array, infos: Any) -> float:
+    """How far from a goal the reward stays what it is at the goal, to within 1%."""
+    distances = np.geomspace(1e-4, 1e4, 2000)
+    places = goal.astype(np.float64) + distances[:, None] * np.eye(goal.shape[1])[0]
+    rewards = goals.rewards(places, goal.repeat(len(places), 0), list(infos) * len(places))
+    inside = rewards == rewards[0]
+    if inside.all() or not inside[1] or rewards[-1] > rewards[0]:
+        raise OptionZooError(
+            "The method 'graph' takes its scale from the distance within which compute_reward "
+            "gives its best reward, and found none. For a dense reward, pass "
+            "method=option_zoo.methods.Graph(goal_radius=...)."
+        )
+    return float(distances[inside.argmin() - 1])
+
+
+def _heading_for_waypoints(territory: Territory, directions: Array) -> Update:
+    """A policy that takes the option that best heads for the waypoint."""
+    points, edges, places = territory.points, territory.edges, territory.places
+    return Update(
+        {"weight_0": (SHARPNESS / places.spacing * directions.T[None]).astype(np.float32)},
+        state={},
+        network=Mlp(inputs=(Difference(fields=(KEYS[1], KEYS[0])),), bias=False),
+        fields={key: Field(key=key, stop=directions.shape[1]) for key in KEYS},
+        chooser=places.replace(landmarks=len(points), edges=len(edges)),
+        chooser_tensors={"points": points, "edges": edges},
+    )

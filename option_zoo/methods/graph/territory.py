@@ -1,0 +1,98 @@
+"""What the graph method knows of a task: where the agent has been, and what each option does."""
+
+import numpy as np
+from scipy.signal import lfilter
+from scipy.sparse.csgraph import dijkstra
+
+from option_zoo.base.arrays import Array
+from option_zoo.runtime.places import MOST_LANDMARKS, Places
+from option_zoo.runtime.routes import Routes, squared_distances
+
+
+class Effects:
+    """Each option's velocity, by regressing the agent's on the options of the last few steps."""
+
+    def __init__(self, options: int, size: int, lag: float) -> None:
+        self.steps, self._decay = 0, lag / (1 + lag)
+        self._gram, self._moment = np.eye(options), np.zeros((options, size))
+
+    def add(self, options: Array, moves: Array) -> None:
+        """One episode: its options [T], and how far the agent moved at each step, [T, G]."""
+        recent = lfilter([1 - self._decay], [1, -self._decay], np.eye(len(self._gram))[options], 0)
+        self._gram += recent.T @ recent
+        self._moment += recent.T @ moves
+        self.steps += len(options)
+
+    def speed(self) -> float:
+        """The fastest option's, in distance a step."""
+        return float(np.linalg.norm(np.linalg.solve(self._gram, self._moment), axis=1).max())
+
+    def directions(self) -> Array:
+        """[K, G]. Walls slow some options more than others, so all but the slow have length 1."""
+        velocities = np.linalg.solve(self._gram, self._moment)
+        speeds = np.linalg.norm(velocities, axis=1, keepdims=True)
+        return velocities / speeds.clip(0.4 * speeds.max() + 1e-30)
+
+
+class Territory:
+    """A position farther than `spacing` from every landmark becomes one."""
+
+    def __init__(self, places: Places, points: Array, edges: Array) -> None:
+        self.places, self.points = places, points
+        self._edges = {(a, b) for a, b in edges.tolist()}
+        self._failures = points[:0]
+
+    @property
+    def edges(self) -> Array:
+        return np.array(sorted(self._edges), np.int32).reshape(-1, 2)
+
+    def routes(self) -> Routes:
+        return Routes(self.points, self.edges, self.places.lookahead)
+
+    def visit(self, position: Array, before: int | None) -> int:
+        """The landmark here. It is joined to the one `before`, and to any other within reach."""
+        distances = squared_distances(self.points, position)
+        near = np.flatnonzero(distances <= self.places.spacing**2).tolist()
+        if near or len(self.points) == MOST_LANDMARKS:
+            here = int(distances.argmin())
+        else:
+            here, self.points = len(self.points), np.vstack([self.points, position])
+        others = {*near, here if before is None else before} - {here}
+        self._edges |= {(min(here, other), max(here, other)) for other in others}
+        return here
+
+    def failed(self, probe: Array) -> None:
+        """Remember a place that could not be reached."""
+        self._failures = np.vstack([self._failures, probe])
+
+    def pardon(self, count: int) -> None:
+        """Forget the latest failures."""
+        self._failures = self._failures[: len(self._failures) - count]
+
+    def frontier(
+        self, routes: Routes, here: int, directions: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """A landmark that is not far, and a place beyond it where little has been seen or tried.
+
+        Only landmarks that are near by the graph count as seen. Otherwise two parts of a maze that
+        were explored in different episodes would never be joined.
+        """
+        points, unit = routes.points, self.places.spacing
+        travel = dijkstra(routes.lengths, indices=here) / unit
+        order = travel.argsort()[: np.isfinite(travel).sum()]
+        starts = np.append(order[:40], rng.permutation(order[40:])[:60])
+        probes = points[starts, None] + 3 * unit * directions  # [S, K, G]
+        start, seen = np.isfinite(
+            dijkstra(routes.lengths, indices=starts, limit=10 * unit)
+        ).nonzero()
+
+        def bump(gaps: Array) -> Array:
+            return np.exp(np.einsum("...g,...g", gaps, gaps) / (-2 * (1.4 * unit) ** 2))
+
+        first = np.flatnonzero(np.diff(start, prepend=-1))
+        density = np.add.reduceat(bump(probes[start] - points[seen, None]), first)
+        failures = self._failures[squared_distances(self._failures, points[here]).argsort()[:150]]
+        density += 2 * bump(probes[:, :, None] - failures).sum(2)
+        cost = 4 * np.sqrt(travel[starts, None] + 1) + 10 * density
+        best = np.unravel_index(cost.argmin(), cost.shape)
+        return points[starts[best[0]]], probes[best]

@@ -1,0 +1,79 @@
+"""The one protocol of methods, ours and users'."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from torch import Tensor
+
+from option_zoo.base.errors import OptionZooError
+from option_zoo.model.hierarchy import as_arrays
+from option_zoo.rollout.episodes import Episodes
+from option_zoo.runtime.hierarchy import Hierarchy, part_of, prefixed
+from option_zoo.spec.parts import Chooser, Network
+from option_zoo.spec.spaces import Field
+from option_zoo.storage.weights import check_tensors
+
+
+@dataclass(frozen=True)
+class Update:
+    """What `update` returns when it changes more than the weights. None leaves a thing as it is.
+
+    `weights` and `state` hold tensors or arrays. `state` is saved with the policy, as float32, and
+    comes back from `policy.method_state()`. A new `network` may read new `fields`, and its
+    `weights` are then all of its tensors. A new `chooser` has the tensors `chooser_tensors`.
+    """
+
+    weights: Mapping[str, Any]
+    state: Mapping[str, Any] | None = None
+    network: Network | None = None
+    fields: Mapping[str, Field] = field(default_factory=dict)
+    chooser: Chooser | None = None
+    chooser_tensors: Mapping[str, Any] = field(default_factory=dict)
+
+    def applied(self, old: Hierarchy) -> Hierarchy:
+        """The same options under this high-level policy."""
+        layout, spec = old.architecture, old.architecture.observation
+        for name in self.fields.keys() & layout.option_fields:
+            if self.fields[name] != spec.fields[name]:
+                raise OptionZooError(f"The options read {name!r} as something else.")
+        state = old.part("experience")
+        if self.state is not None:
+            state = {k: v.astype(np.float32, copy=False) for k, v in as_arrays(self.state).items()}
+        new = layout.replace(
+            observation=spec.replace(fields={**spec.fields, **self.fields}),
+            high_level=self.network or layout.high_level,
+            chooser=self.chooser or layout.chooser,
+            experience={name: value.shape for name, value in state.items()},
+        )
+        stored, kind = new.stored(), new.chooser.kind
+        own = {k: v for k, v in part_of(stored, "high_level").items() if not v.trained}
+        kept = {} if self.network else {name: old.part("high_level")[name] for name in own}
+        chooser = as_arrays(self.chooser_tensors) if self.chooser else old.part(kind)
+        weights, problem = kept | as_arrays(self.weights), "The method's update cannot be used"
+        check_tensors(weights, part_of(stored, "high_level"), problem)
+        tensors = old.option_tensors() | prefixed("high_level", weights)
+        tensors |= prefixed(kind, chooser) | prefixed("experience", state)
+        check_tensors(tensors, stored, problem)
+        return Hierarchy.new(new, tensors)
+
+
+@runtime_checkable
+class Method(Protocol):
+    """What `adapt(method=...)` takes. Besides `update` it may have any of these.
+
+    - `for_task(policy, env, seed)`: what is to learn in its place, for one call. It raises an
+      `OptionZooError` if the method does not fit. Logged episodes come with no `env`.
+    - `episodes_per_update`: the size of each batch; by default, the checkpoint's.
+    - `steer(observations, logits)`: the logits to explore with, for NumPy arrays [N, D], [N, K].
+    - `stop(observations)`: [N] flags that end episodes early.
+    - `wrap_agent(actor, rng)`: the `rollout.agent.Agent` to explore with.
+    - `check_sampled(policy, episodes)`: refuses episodes from elsewhere that this very policy did
+      not sample. Logs must then name it, too.
+    - `uses_rewards` and `other_rewards`, which `rollout.diagnostics` explains.
+    """
+
+    def update(self, policy: Any, episodes: Episodes) -> Mapping[str, Tensor] | Update:
+        """New values for `policy.high_level_weights()`. Ours need only a `PolicyView`."""
+        ...

@@ -1,0 +1,76 @@
+"""What a method sees of a policy. torch is loaded by the first call that returns a tensor."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from option_zoo.base.arrays import Array
+from option_zoo.runtime.hierarchy import Hierarchy
+from option_zoo.runtime.ops import NUMPY
+from option_zoo.spec.config import Config
+from option_zoo.storage.weights import digest
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from option_zoo.model.hierarchy import OptionsModel
+
+
+class Weighted:
+    """A config with its own copy of the weights."""
+
+    def __init__(self, config: Config, hierarchy: Hierarchy) -> None:
+        self.config, self.hierarchy = config, hierarchy.copy()
+        self.option_names = config.architecture.option_names
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy makes its own `model` and the like, around its own weights."""
+        cached = {k for k in vars(self) if isinstance(getattr(type(self), k, 0), cached_property)}
+        return {name: value for name, value in vars(self).items() if name not in cached}
+
+    @cached_property
+    def model(self) -> "OptionsModel":
+        import torch
+
+        from option_zoo.model.hierarchy import OptionsModel
+
+        with torch.inference_mode(False):
+            return OptionsModel(self.hierarchy).requires_grad_(False)
+
+    def _tensor(self, rows: Array) -> "Tensor":
+        """Observations [N, D]. Features' state that is not given is that of an episode's start."""
+        import torch
+
+        layout = self.config.architecture
+        absent = layout.recalled * (rows.shape[1] == layout.observation.size)
+        return torch.from_numpy(np.pad(rows, [(0, 0), (0, absent)]))
+
+
+class PolicyView(Weighted):
+    @property
+    def id(self) -> str:
+        """A short hash of the weights, by which logs name the policy that made them."""
+        return f"p-{digest(self.hierarchy)[:12]}"
+
+    def high_level_weights(self) -> "dict[str, Tensor]":
+        """A copy of the tensors that adaptation changes."""
+        return {name: value.clone() for name, value in self.model.high_level.weights().items()}
+
+    def method_state(self) -> dict[str, Array]:
+        """A copy of what the last method that keeps state has stored with this policy."""
+        return self.hierarchy.experience(self.config.architecture.experience)
+
+    def option_logits(
+        self, observations: Array, weights: "Mapping[str, Tensor] | None" = None
+    ) -> "Tensor":
+        """The high-level logits [N, K] of flat observations [N, D]; differentiable in `weights`."""
+        import torch
+
+        obs = torch.as_tensor(observations, dtype=torch.float32)
+        if (view := self.hierarchy.view(NUMPY)) is not None:
+            obs = torch.from_numpy(view(self._tensor(obs.numpy()).numpy()))
+        elif self.config.architecture.recalled:
+            obs = self._tensor(obs.numpy())
+        return self.model.high_level.rows(obs, None, weights)[:, 0]

@@ -1,0 +1,1 @@
+"""Running options in an environment: binding, collecting, logs and evaluation. Nothing learns."""

@@ -1,0 +1,6 @@
+"""Acting, in NumPy: every kind of part, and the call-and-return step. Nothing here uses torch.
+
+Importing a kind's module registers it, so a new one is a file and a name in the line below.
+"""
+
+from option_zoo.runtime import choosers, features, heads, networks, places, terminations  # noqa: F401

@@ -1,0 +1,121 @@
+"""The call-and-return step: end the active option or not, choose another if so, and act.
+
+All acting in Python runs this: `predict` as one call, and rollouts piece by piece.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from option_zoo.base.arrays import Array
+from option_zoo.runtime.hierarchy import Hierarchy, Parts
+from option_zoo.runtime.ops import NUMPY, Given, Sampled
+from option_zoo.spec.ops import Function
+
+Steer = Callable[[Array, Array], Array]
+# For ending, choosing and acting. Each is deterministic where it has None.
+Noises = tuple[Sampled | Given | None, Sampled | Given | None, Sampled | Given | None]
+
+
+def always(option: int) -> Steer:
+    """Steering that chooses one option whatever the high-level policy says."""
+    return lambda obs, logits: np.where(np.arange(logits.shape[1]) == option, logits, -np.inf)
+
+
+def given(draws: Any, columns: Callable[[range], Function], width: int) -> Noises:
+    """From a row of draws: one to end, one to choose, and any others to act."""
+    runs = range(1), range(1, 2), range(2, width)
+    end, choice, action = (Given(columns(run)(draws)) if width and run else None for run in runs)
+    return end, choice, action
+
+
+class Actor:
+    """Acts for a batch of episodes. With no `rng` it is deterministic.
+
+    The hierarchy may hold one high-level policy for each `task`, and `steer` may change their
+    logits. `memory` is the state of the termination and the chooser, and is changed in place.
+    """
+
+    def __init__(
+        self, hierarchy: Hierarchy, rng: np.random.Generator | None, steer: Steer | None = None
+    ) -> None:
+        layout, self._parts = hierarchy.architecture, Parts(NUMPY, hierarchy)
+        self.observation, self.action = layout.observation, layout.action
+        self.option_count, self.for_env = layout.count, layout.action.limiter()
+        self.recalled, self.remember = layout.recalled, self._parts.remember
+        self.state_size, self._steer = layout.state_size, steer
+        self._own = self.state_size - self.recalled
+        self._noise: Noises = (None if rng is None else Sampled(rng),) * 3
+
+    def memory(self, rows: int) -> Array:
+        return np.zeros((rows, self._own - 1), np.float32)
+
+    def start(self, seen: Array, task: Array, memory: Array, noise: Any = None) -> Array:
+        """The options chosen in these states."""
+        steer = _as_it_is if self._steer is None else partial(self._steer, seen)
+        logits, noise = self._parts.logits(seen, task), noise or self._noise[1]
+        chosen, state = self._parts.choose(seen, logits, before := memory[:, 1:], steer, noise)
+        if state is not before:
+            before[:] = state
+        return chosen[:, 0]
+
+    def ends(self, seen: Array, option: Array, memory: Array) -> Array:
+        """The rows in which the option ends after a step."""
+        ends, progress = self._parts.ends(seen, option, before := memory[:, :1], self._noise[0])
+        if progress is not before:
+            before[:] = progress
+        return ends[:, 0]
+
+    def carry_on(self, seen: Array, task: Array, option: Array, memory: Array) -> Array:
+        """`ends`, with the options that ended replaced in `option`."""
+        ends = self.ends(seen, option, memory)
+        if len(ends) > 1:
+            self._replace(ends, seen, task, option, memory)
+        elif ends[0]:
+            option[0] = self.start(seen, task, memory)[0]
+        return ends
+
+    def resume(self, seen: Array, task: Array, option: Array, memory: Array) -> Array:
+        """`carry_on`, where an option of −1 marks the start of an episode."""
+        if not np.count_nonzero(fresh := option < 0):
+            return self.carry_on(seen, task, option, memory)
+        option[fresh] = 0
+        decided = self.carry_on(seen, task, option, memory) | fresh
+        memory[fresh] = 0
+        self._replace(fresh, seen, task, option, memory)
+        return decided
+
+    def _replace(self, rows: Array, seen: Array, task: Array, option: Array, memory: Array) -> None:
+        if rows.any():
+            theirs, noise = memory[rows], self._noise[1]
+            option[rows] = self.start(seen[rows], task[rows], theirs, noise and noise.at(rows))
+            memory[rows] = theirs
+
+    def act(self, seen: Array, option: Array) -> Array:
+        """Each option's action, not yet within the limits."""
+        outputs = self._parts.sub_policy(seen, option)
+        return self.action.recorded(self._parts.act(outputs, option, self._noise[2]))
+
+    def step(self, obs: Array, state: Array, noise: Noises | None = None) -> tuple[Array, Array]:
+        """The environment's actions, and which were decisions. Changes `state` in place."""
+        if noise is not None:  # On a copy, since threads may share an actor.
+            actor = object.__new__(type(self))
+            vars(actor).update(vars(self), _noise=noise)
+            return actor.step(obs, state)
+        seen = obs if self.remember is None else np.hstack([obs, state[:, self._own :]])
+        option, task = state[:, 0].astype(np.intp) - 1, np.zeros(len(obs), np.intp)
+        decided = self.resume(seen, task, option, state[:, 1 : self._own])
+        action, state[:, 0] = self.for_env(self.act(seen, option)), option + 1
+        if self.remember is not None:
+            state[:, self._own :] = self.remember(seen, as_columns(action))
+        return action, decided
+
+
+def as_columns(actions: Array) -> Array:
+    return actions.reshape(len(actions), -1).astype(np.float32)
+
+
+def _as_it_is(logits: Array) -> Array:
+    return logits

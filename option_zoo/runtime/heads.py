@@ -1,0 +1,200 @@
+"""Action spaces, and how a sub-policy's outputs become actions in them."""
+
+from typing import Any, Literal, Self
+
+import gymnasium as gym
+import numpy as np
+from pydantic import Field, PositiveInt, model_validator
+
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError
+from option_zoo.runtime.ops import NUMPY
+from option_zoo.spec.ops import Function, Noise, Ops, Tensors, Value
+from option_zoo.spec.parts import Head, Stored, register
+from option_zoo.spec.spaces import LARGEST_FLOAT, Float32, Int32
+
+
+@register
+class BoxAction(Head):
+    """Continuous actions: Gaussians around outputs that tanh squashes into the limits.
+
+    An infinite limit is None, and such an output is taken as it is.
+    """
+
+    since = 1
+    kind: Literal["box"] = "box"
+    shape: tuple[PositiveInt, ...] = Field(max_length=32)  # type: ignore[misc]
+    low: tuple[Float32 | None, ...]
+    high: tuple[Float32 | None, ...]
+
+    @model_validator(mode="after")
+    def _limits_fit(self) -> Self:
+        if not len(self.low) == len(self.high) == self.size or np.greater(*self.limits()).any():
+            raise ValueError(f"low and high must each give {self.size} limits, in that order")
+        return self
+
+    @classmethod
+    def of(cls, space: gym.Space[Any]) -> Self | None:
+        if not isinstance(space, gym.spaces.Box) or not np.issubdtype(space.dtype, np.floating):
+            return None
+        low, high = (
+            tuple(float(value) if abs(value) <= LARGEST_FLOAT else None for value in limit.flat)
+            for limit in (space.low, space.high)
+        )
+        return cls(shape=space.shape, low=low, high=high)
+
+    @property
+    def size(self) -> int:
+        return self.width
+
+    @property
+    def draws(self) -> tuple[int, int]:
+        return 0, self.size
+
+    def limits(self) -> tuple[Array, Array]:
+        low = [-np.inf if value is None else value for value in self.low]
+        high = [np.inf if value is None else value for value in self.high]
+        return np.array(low, np.float32), np.array(high, np.float32)
+
+    def _centre_and_scale(self) -> tuple[Array, Array]:
+        """The map from ±1 to the limits; the identity where a limit is infinite."""
+        (low, high), bounded = self.limits(), self.bounded()
+        low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
+        return (high + low) / 2, (high - low) / 2
+
+    def neutral(self) -> Array:
+        """The middle of the limits, or the value nearest to 0 where one is infinite."""
+        return self._centre_and_scale()[0].clip(*self.limits())
+
+    def stored(self, count: int) -> dict[str, Stored]:
+        return {"log_std": Stored((count, self.size))}
+
+    def _squash(self, ops: Ops) -> Function:
+        if self.bounded().all():
+            return ops.tanh
+        bounded = ops.constant(self.bounded()) > ops.constant(0)
+        return lambda outputs: ops.where(bounded, ops.tanh(outputs), outputs)
+
+    def build(self, ops: Ops, tensors: Tensors) -> Function:
+        squash, (middle, half) = self._squash(ops), self._centre_and_scale()
+        centre, scale, plain = (
+            ops.constant(middle),
+            ops.constant(half),
+            not middle.any() and all(half == 1),
+        )
+        stds = ops.per_copy(
+            lambda own: lambda x: own["std"] * x, {"std": half * np.exp(tensors["log_std"])}
+        )
+
+        def act(outputs: Value, option: Value, noise: Noise | None) -> Value:
+            mean = squash(outputs) if plain else centre + scale * squash(outputs)
+            return mean if noise is None else mean + stds(noise.normal(mean), option)
+
+        return act
+
+    def distribution(self, ops: Any, outputs: Value, log_std: Value) -> Any:
+        centre, scale = map(ops.constant, self._centre_and_scale())
+        return ops.normal(centre + scale * self._squash(ops)(outputs), scale * log_std.exp())
+
+    def unit(self) -> "BoxAction":
+        return BoxAction(shape=(self.size,), low=(None,) * self.size, high=(None,) * self.size)
+
+    def from_unit(self, actions: Array) -> Array:
+        centre, scale = self._centre_and_scale()
+        return centre + scale * actions
+
+    def recorded(self, columns: Array) -> Array:
+        return columns.astype(np.float32, copy=False)
+
+    def limiter(self) -> Function:
+        (low, high), shape = map(NUMPY.constant, self.limits()), (-1, *self.shape)
+        return lambda actions: np.minimum(np.maximum(actions, low), high).reshape(shape)
+
+    def as_vector(self, actions: Array, scaled: bool = True) -> Array:
+        actions, (centre, scale) = actions.reshape(len(actions), -1), self._centre_and_scale()
+        return (actions.clip(*self.limits()) - centre) / scale.clip(1e-12) if scaled else actions
+
+    def expected_vector(self, ops: Ops, outputs: Value, likeliest: bool) -> Value:
+        return self._squash(ops)(outputs)
+
+    def __str__(self) -> str:
+        low, high = self.limits()
+        return f"Box({low.min():g}, {high.max():g}, {self.shape})"
+
+
+@register
+class DiscreteAction(Head):
+    """The actions `first` to `first + size - 1`. The outputs are their logits."""
+
+    since = 1
+    kind: Literal["discrete"] = "discrete"
+    size: PositiveInt  # type: ignore[misc]
+    first: Int32 = 0
+
+    @classmethod
+    def of(cls, space: gym.Space[Any]) -> Self | None:
+        discrete = isinstance(space, gym.spaces.Discrete)
+        return cls(size=int(space.n), first=int(space.start)) if discrete else None  # type: ignore[attr-defined]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def choices(self) -> int:
+        return self.size
+
+    @property
+    def origin(self) -> int:
+        return self.first
+
+    @property
+    def draws(self) -> tuple[int, int]:
+        return 1, 0
+
+    def limits(self) -> tuple[Array, Array]:
+        return self.neutral(), self.neutral() + self.size - 1
+
+    def neutral(self) -> Array:
+        return np.array([self.first])
+
+    def require_continuous(self, what: str) -> None:
+        raise OptionZooError(f"{what} does not apply to the discrete actions {self}.")
+
+    def build(self, ops: Ops, tensors: Tensors) -> Function:
+        return lambda x, option, noise: ops.pick(x, noise and noise.uniform(x)) + self.first
+
+    def distribution(self, ops: Any, outputs: Value, log_std: Value) -> Any:
+        return ops.categorical(outputs)
+
+    def unit(self) -> "DiscreteAction":
+        return DiscreteAction(size=self.size)
+
+    def from_unit(self, actions: Array) -> Array:
+        return actions + self.first
+
+    def recorded(self, columns: Array) -> Array:
+        return columns[:, 0].astype(np.int64, copy=False)
+
+    def impossible(self, columns: Array) -> Array:
+        return ~np.isin(columns[:, 0], self.first + np.arange(self.size))
+
+    def limiter(self) -> Function:
+        return lambda actions: actions
+
+    def as_vector(self, actions: Array, scaled: bool = True) -> Array:
+        return np.eye(self.size, dtype=np.float32)[actions - self.first]
+
+    def expected_vector(self, ops: Ops, outputs: Value, likeliest: bool) -> Value:
+        if not likeliest:
+            return ops.softmax(outputs)
+        return ops.to_float(ops.pick(outputs, None) == ops.constant(np.arange(self.size)))
+
+    def __str__(self) -> str:
+        return f"Discrete({self.size}" + (f", start={self.first})" if self.first else ")")
+
+
+def action_of(space: gym.Space[Any]) -> Head:
+    for head in filter(None, (kind.of(space) for kind in Head.kinds.values())):
+        return head
+    raise OptionZooError(f"Actions must be a Discrete or a Box of floats, not {space}.")

@@ -1,0 +1,104 @@
+"""A hierarchy: sub-policies, terminations and a high-level policy over them, as NumPy arrays."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from option_zoo.base.arrays import Array
+from option_zoo.runtime.features import reader
+from option_zoo.spec.architecture import Architecture
+from option_zoo.spec.ops import Function, Ops, Tensors
+
+
+def part_of(tensors: Tensors, part: str) -> dict[str, Any]:
+    """The tensors whose names begin with `part` and a dot, without those."""
+    start = f"{part}."
+    return {name.removeprefix(start): v for name, v in tensors.items() if name.startswith(start)}
+
+
+def prefixed(part: str, tensors: Tensors) -> dict[str, Any]:
+    """The inverse of `part_of`."""
+    return {f"{part}.{name}": value for name, value in tensors.items()}
+
+
+class Hierarchy(NamedTuple):
+    architecture: Architecture
+    tensors: dict[str, Array]
+
+    @classmethod
+    def new(cls, architecture: Architecture, known: Tensors | None = None) -> "Hierarchy":
+        """With those of the `known` tensors that it has a place for, and the others blank."""
+        tensors: dict[str, Array] = {
+            name: known[name] if known and name in known else np.full(x.shape, x.fill, x.dtype)
+            for name, x in architecture.stored().items()
+        }
+        return cls(architecture, tensors)
+
+    def copy(self) -> "Hierarchy":
+        return Hierarchy(self.architecture, {k: v.copy() for k, v in self.tensors.items()})
+
+    def part(self, name: str) -> dict[str, Array]:
+        return part_of(self.tensors, name)
+
+    def option_tensors(self) -> dict[str, Array]:
+        """Those of sub-policies and terminations, which adapting never changes."""
+        adapted = ("high_level.", "experience.", f"{self.architecture.chooser.kind}.")
+        return {k: v for k, v in self.tensors.items() if not k.startswith(adapted)}
+
+    def experience(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Array]:
+        """A copy of the method's state, or zeros if it is not of these names and shapes."""
+        if shapes != self.architecture.experience:
+            return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+        return {name: value.copy() for name, value in self.part("experience").items()}
+
+    def network(self, ops: Ops, name: str, shared: dict[Any, Function] | None = None) -> Function:
+        """f(seen, copy) of "sub_policy", "termination" or "high_level".
+
+        Networks with the same `shared` work out equal inputs only once for one `seen`.
+        """
+        network, tensors = self.architecture.networks()[name][0], self.part(name)
+        read, prepare = reader(ops, network, self.architecture), network.prepare(ops, tensors)
+        run, last = network.build(ops, tensors), [(None, None)]
+
+        def inputs(seen: Any) -> Any:
+            known, x = last[0]
+            if known is not seen:
+                last[0] = seen, (x := prepare(read(seen)))
+            return x
+
+        first = (
+            inputs if shared is None else shared.setdefault(network.preparation(tensors), inputs)
+        )
+        return lambda seen, copy: run(first(seen), copy)
+
+    def view(self, ops: Ops) -> Function | None:
+        chooser = self.architecture.chooser
+        return chooser.view(ops, self.architecture, self.part(chooser.kind))
+
+
+class Parts:
+    """The pieces of the call-and-return step, for some `Ops`. `watch` sees each network's outputs.
+
+    `Actor` joins them in NumPy, and `export.build` as a graph.
+    """
+
+    def __init__(self, ops: Ops, hierarchy: Hierarchy, watch: Function | None = None) -> None:
+        layout = hierarchy.architecture
+        shared: dict[Any, Function] = {}
+        networks = {name: hierarchy.network(ops, name, shared) for name in layout.networks()}
+        if watch is not None:
+            networks = {k: lambda *x, f=f: watch(f(*x)) for k, f in networks.items()}
+        view, high_level = hierarchy.view(ops), networks["high_level"]
+        self.sub_policy = networks["sub_policy"]
+        self.logits = high_level if view is None else lambda x, task: high_level(view(x), task)
+        self.ends = layout.termination.build(ops, networks.get("termination"))
+        self.choose = layout.chooser.build(ops, layout)
+        self.act = layout.action.build(ops, hierarchy.tensors)
+        self.remember = rememberer(ops, layout)
+
+
+def rememberer(ops: Ops, layout: Architecture) -> Function | None:
+    """f(seen, action): the features' slots after a step. None if they have none."""
+    parts = [each.remember(ops, layout) for each in layout.features if each.slots(layout)]
+    return (lambda *step: ops.concat([part(*step) for part in parts])) if parts else None

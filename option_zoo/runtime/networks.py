@@ -1,0 +1,136 @@
+"""The networks that sub-policies, terminations and high-level policies are made of."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt, field_validator
+
+from option_zoo.base.arrays import Array
+from option_zoo.base.schema import unknown_kind
+from option_zoo.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.spec.parts import MOST_PARTS, Network, Stored, register
+from option_zoo.spec.spaces import Float32
+
+# Each gives the function for some `Ops`.
+ACTIVATIONS: dict[str, Callable[[Ops], Function]] = {
+    "tanh": lambda ops: ops.tanh,
+    "relu": lambda ops: ops.relu,
+}
+
+
+@register
+class Mlp(Network):
+    """A multilayer perceptron; a linear map if `hidden` is empty."""
+
+    kind: Literal["mlp"] = "mlp"
+    hidden: tuple[PositiveInt, ...] = Field((), max_length=MOST_PARTS)
+    activation: str = "tanh"
+    bias: bool = True
+    normalize: bool = False
+    clip: Annotated[Float32, Field(gt=0)] | None = None
+
+    @field_validator("activation")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in ACTIVATIONS:
+            raise ValueError(unknown_kind(name, ACTIVATIONS))
+        return name
+
+    @property
+    def oldest_format(self) -> int:
+        return 1 if self.kind == "mlp" and self.activation in ("tanh", "relu") else self.since
+
+    @property
+    def linear(self) -> bool:
+        return not self.hidden
+
+    def stored(self, inputs: int, outputs: int, copies: int) -> dict[str, Stored]:
+        tensors = {}
+        for i, (before, after) in enumerate(pairwise([inputs, *self.hidden, outputs])):
+            last = i == len(self.hidden)
+            tensors[f"weight_{i}"] = Stored((copies, before, after), fan_in=before, last=last)
+            if self.bias:
+                tensors[f"bias_{i}"] = Stored((copies, after), last=last, offset=last)
+        if self.normalize:
+            tensors["mean"] = Stored((inputs,), trained=False)
+            tensors["std"] = Stored((inputs,), 1.0, trained=False, flaw=_not_positive)
+        return tensors
+
+    def prepare(self, ops: Ops, tensors: Tensors) -> Function:
+        mean, std = (tensors[name][None] if self.normalize else None for name in ("mean", "std"))
+        limits = self.clip and (ops.constant(-self.clip), ops.constant(self.clip))
+
+        def prepared(x: Value) -> Value:
+            x = x if mean is None else (x - mean) / std
+            return ops.clip(x, *limits) if limits else x
+
+        return prepared
+
+    def preparation(self, tensors: Tensors) -> Any:
+        scales = (tensors[name].tobytes() for name in ("mean", "std") if self.normalize)
+        return self.kind, self.inputs, self.clip, *scales
+
+    def build(self, ops: Ops, tensors: Tensors) -> Function:
+        dense, activation = ops.dense, ACTIVATIONS[self.activation](ops)
+
+        def make(own: Tensors) -> Function:
+            depth = range(len(self.hidden) + 1)
+            *hidden, last = ((own[f"weight_{i}"], own.get(f"bias_{i}")) for i in depth)
+
+            def run(x: Value) -> Value:
+                for weight, bias in hidden:
+                    x = activation(dense(x, weight, bias))
+                return dense(x, *last)
+
+            return run
+
+        return ops.per_copy(make, {k: v for k, v in tensors.items() if k not in ("mean", "std")})
+
+    def example(self, rng: np.random.Generator, count: int, tensors: Tensors) -> Array | None:
+        if not self.normalize:
+            return None
+        return rng.normal(tensors["mean"], tensors["std"], (count, len(tensors["std"])))
+
+    def describe(self) -> str:
+        sizes = " × ".join(map(str, self.hidden))
+        return f"MLP, {sizes} {self.activation}" if self.hidden else "linear"
+
+
+def _not_positive(values: Array) -> str | None:
+    return None if (values > 0).all() else "is not positive"
+
+
+@register
+class Table(Network):
+    """One row of outputs for each position of a one-hot input. The largest input counts."""
+
+    since = 1
+    kind: Literal["table"] = "table"
+
+    @property
+    def linear(self) -> bool:
+        return True
+
+    @property
+    def tabular(self) -> bool:
+        return True
+
+    def stored(self, inputs: int, outputs: int, copies: int) -> dict[str, Stored]:
+        return {"weight_0": Stored((copies, inputs, outputs), fan_in=1, last=True, offset=True)}
+
+    def build(self, ops: Ops, tensors: Tensors) -> Function:
+        look_up = ops.look_up(tensors["weight_0"])
+        return lambda x, copy: look_up(ops.pick(x, None), copy)
+
+    def example(self, rng: np.random.Generator, count: int, tensors: Tensors) -> Array:
+        states = tensors["weight_0"].shape[1]
+        return rng.integers(states, size=(count, 1)) == np.arange(states)
+
+
+def first_layer(network: Network) -> Network:
+    """A linear network that reads what this one does."""
+    if isinstance(network, Mlp):
+        return Mlp(inputs=network.inputs, normalize=network.normalize, clip=network.clip)
+    return network if network.linear else Mlp(inputs=network.inputs)

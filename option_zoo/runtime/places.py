@@ -1,0 +1,143 @@
+"""A graph of visited places, which shows the high-level policy a waypoint in place of the goal."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from option_zoo.base.arrays import Array
+from option_zoo.runtime.features import Difference
+from option_zoo.runtime.routes import Routes
+from option_zoo.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.spec.parts import Chooser, Layout, Stored, register
+
+MOST_LANDMARKS = 10_000
+# Added to the logit of the option that is to free a stalled agent.
+ESCAPE = 1e6
+
+Distance = Annotated[float, Field(gt=0, lt=1e9)]
+
+
+@register
+class Places(Chooser):
+    """A graph of places. The high-level policy sees its next waypoint as the field `goal`.
+
+    Distances are in the units of `position`. See `escape` for the last three.
+    """
+
+    since = 2
+    kind: Literal["graph"] = "graph"
+    position: str = "achieved_goal"
+    goal: str = "desired_goal"
+    landmarks: int = Field(1, ge=1, le=MOST_LANDMARKS)
+    edges: int = Field(0, ge=0, le=100 * MOST_LANDMARKS)
+    spacing: Distance
+    lookahead: Distance
+    spot_radius: Distance
+    patience: int = Field(ge=1, le=10**6)
+    escape: int = Field(ge=1, le=10**6)
+
+    def _columns(self, layout: Layout) -> list[list[int]]:
+        return [layout.observation.columns(name) for name in (self.position, self.goal)]
+
+    def slots(self, layout: Layout) -> dict[str, int]:
+        offset = Difference(fields=(self.goal, self.position))
+        if offset not in layout.high_level.inputs:
+            raise ValueError(f"a graph needs a high level that reads {offset}")
+        if offset.size(layout) > 100:
+            raise ValueError("a graph's positions may have 100 values at most")
+        return {"spot": offset.size(layout), "decisions": 1, "turn": 1}
+
+    def stored(self, layout: Layout) -> dict[str, Stored]:
+        def flaw(edges: Array) -> str | None:
+            known = ((edges >= 0) & (edges < self.landmarks)).all()
+            return None if known else "names a landmark that does not exist"
+
+        size = layout.observation.count(self.position)
+        return {
+            "points": Stored((self.landmarks, size), trained=False),
+            "edges": Stored((self.edges, 2), trained=False, dtype=np.int32, flaw=flaw),
+        }
+
+    def view(self, ops: Ops, layout: Layout, tensors: Tensors) -> Function:
+        """Routes are found when they are first needed. Only an export works out all of them."""
+        routes = Routes(tensors["points"], tensors["edges"], self.lookahead)
+        columns, size = self._columns(layout), layout.observation.size + layout.recalled
+        order = np.arange(size)
+        order[columns[1]] = size + np.arange(len(columns[1]))
+        position, goal, reorder = map(ops.columns, (*columns, order.tolist()))
+
+        def waypoints(here: Value, there: Value) -> Value:
+            if not ops.traced:
+                found = [routes.waypoint(*pair)[0] for pair in zip(here, there, strict=True)]
+                return np.reshape(found, there.shape).astype(there.dtype)
+            ends = (_nearest(ops, routes.points, x) for x in (here, there))
+            ahead = ops.look_up(routes.table()[..., None])(*ends)  # −1: straight for the goal.
+            point = ops.look_up(routes.waypoints[None])(ahead, ops.constant([0]))
+            return ops.where(ahead < 0, there, point)
+
+        return lambda seen: reorder(ops.concat([seen, waypoints(position(seen), goal(seen))]))
+
+    def build(self, ops: Ops, layout: Layout) -> Function:
+        position, goal = map(ops.columns, self._columns(layout))
+        escape = self.escaper(ops, layout.observation.count(self.position), layout.count)
+
+        def choose(seen: Value, logits: Value, state: Value, steer: Function, noise: Any) -> Value:
+            forced, state = escape(position(seen), goal(seen), state)
+            return ops.pick(steer(logits + forced), noise and noise.uniform(logits)), state
+
+        return choose
+
+    def escaper(self, ops: Ops, size: int, count: int) -> Function:
+        """f(position, goal, state): what to add to the logits at a decision, and the new state.
+
+        A gait with no noise can freeze, or hook a leg on a corner. So after `patience` decisions in
+        one spot, an option is forced for `escape` decisions: the next one each time. The state is
+        the spot, the decisions made there (negative while escaping) and that option.
+        """
+        parts = [ops.columns(each) for each in (range(size), [size], [size + 1])]
+        zero, radius, options, push = map(
+            ops.constant, (0, self.spot_radius**2, range(count), ESCAPE)
+        )
+
+        def run(position: Value, goal: Value, state: Value) -> Value:
+            spot, made, turn = (part(state) for part in parts)
+            moved, short = position - spot, position - goal
+            left = ops.sum(moved * moved) > radius
+            fine = left | (ops.sum(short * short) < radius)
+            made, turn = self.counted(ops.where, fine, made, turn, count)
+            forced = ops.where((made < zero) & (turn == options), push, zero)
+            return forced, ops.concat([ops.where(left, position, spot), made, turn])
+
+        return run
+
+    def counted(self, where: Function, fine: Value, made: Value, turn: Value, count: int) -> Value:
+        """The decisions in one spot, and the option to force, after one more decision."""
+        made = where(fine & (made >= 0), 0, made + 1)
+        stalled, following = made >= self.patience, where(turn + 1 < count, turn + 1, 0)
+        return where(stalled, -self.escape, made), where(stalled, following, turn)
+
+    def example(
+        self, rng: np.random.Generator, layout: Layout, tensors: Tensors, obs: Array
+    ) -> None:
+        """Among the landmarks, and for long enough to stall."""
+        for columns, stay in zip(self._columns(layout), (len(obs) // 4, 1), strict=True):
+            places = rng.choice(tensors["points"], len(obs) // stay)
+            obs[:, columns] = rng.normal(places, self.spacing / 2).repeat(stay, 0)
+
+    def draw(self, axes: Any, layout: Layout, tensors: Tensors, final: Array) -> None:
+        if (points := tensors["points"][:, :2]).shape[1] == 2:
+            lines = np.pad(
+                points[tensors["edges"]], [(0, 0), (0, 1), (0, 0)], constant_values=np.nan
+            )
+            axes.plot(*lines.reshape(-1, 2).T, color="#CCCCCC", lw=0.5, zorder=1)
+            axes.scatter(*points.T, s=3, color="#888888")
+            axes.plot(*final[:, self._columns(layout)[1][:2]].T, "k*", zorder=5)
+
+    def describe(self) -> list[tuple[str, str, str]]:
+        return [("Waypoints", f"graph of {self.landmarks} places", self.goal)]
+
+
+def _nearest(ops: Ops, points: Array, x: Value) -> Value:
+    gaps = [ops.columns([axis])(x) - ops.constant(each) for axis, each in enumerate(points.T)]
+    return ops.pick(sum((gap * gap for gap in gaps), ops.constant(0)) * -1, None)

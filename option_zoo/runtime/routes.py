@@ -1,0 +1,62 @@
+"""Shortest paths on a graph of places."""
+
+import numpy as np
+import scipy  # It loads each of its parts at their first use.
+
+from option_zoo.base.arrays import Array
+
+
+def squared_distances(points: Array, position: Array) -> Array:
+    gaps = points - position
+    return np.einsum("lg,lg->l", gaps, gaps)
+
+
+class Routes:
+    """Shortest paths among `points` [L, G], along undirected `edges` [E, 2]."""
+
+    def __init__(self, points: Array, edges: Array, lookahead: float) -> None:
+        self.points, self._lookahead = points, lookahead
+        starts, ends = np.concatenate([edges, edges[:, ::-1]]).T
+        lengths = np.linalg.norm(points[starts] - points[ends], axis=1) + 1e-9
+        self.lengths = scipy.sparse.csr_array((lengths, (starts, ends)), (len(points),) * 2)
+        # The mean of a landmark and its neighbours lies a little away from any wall.
+        linked = self.lengths.sign()
+        total, count = points + linked @ points, 1 + linked.sum(1)[:, None]
+        self.waypoints = (total / count).astype(np.float32)
+        self._rows: dict[int, tuple[Array, Array]] = {}
+
+    def nearest(self, position: Array) -> int:
+        return int(squared_distances(self.points, position).argmin())
+
+    def _towards(self, aim: int) -> tuple[Array, Array]:
+        distance, following = scipy.sparse.csgraph.dijkstra(
+            self.lengths, indices=aim, return_predecessors=True
+        )
+        ahead, going = following.clip(-1), np.flatnonzero(following >= 0)
+        while len(going):
+            further = following[ahead[going]]
+            near = (further >= 0) & (distance[going] - distance[further.clip(0)] <= self._lookahead)
+            going = going[near]
+            ahead[going] = further[near]
+        return np.where(ahead == aim, -1, ahead).astype(np.int16), distance
+
+    def table(self) -> Array:
+        """[aim, landmark]: the last landmark within `lookahead` on the way, or at least the next.
+
+        It is −1, for "head straight for the goal", where that is the aim or there is no way.
+        """
+        return np.stack([self._towards(aim)[0] for aim in range(len(self.points))])
+
+    def _look_up(self, position: Array, goal: Array) -> tuple[int, float]:
+        aim, here = self.nearest(goal), self.nearest(position)
+        if aim not in self._rows:
+            if len(self._rows) >= 256:
+                self._rows.clear()
+            self._rows[aim] = self._towards(aim)
+        ahead, distance = self._rows[aim]
+        return ahead[here], distance[here]
+
+    def waypoint(self, position: Array, goal: Array) -> tuple[Array, float]:
+        """Where to head, and the length of the way from the nearest landmark to the goal's."""
+        ahead, distance = self._look_up(position, goal)
+        return goal if ahead < 0 else self.waypoints[ahead], distance

@@ -1,0 +1,72 @@
+"""When options end."""
+
+from typing import Any, Literal
+
+from pydantic import Field, model_serializer
+
+from option_zoo.spec.ops import Function, Noise, Ops, Value
+from option_zoo.spec.parts import AnyNetwork, Network, Termination, register
+
+
+@register
+class Learned(Termination):
+    """An option ends with the probability β that a network gives. It is stored as that network.
+
+    A threshold on β would never end an option whose β stays at 0.1. So the deterministic rule adds
+    β up, ends the option at 0.5 and takes 1 off: options last as long as sampled ones do.
+    """
+
+    since = 1
+    kind: Literal["learned"] = "learned"
+    logit: AnyNetwork
+
+    @model_serializer(mode="wrap")
+    def _as_network(self, dump: Any) -> Any:
+        return dump(self)["logit"]
+
+    @property
+    def network(self) -> Network:
+        return self.logit
+
+    @property
+    def nearly_over(self) -> float:
+        return 0.499
+
+    def build(self, ops: Ops, logit: Function | None) -> Function:
+        assert logit is not None
+        half = ops.constant(0.5)
+
+        def ends(seen: Value, option: Value, progress: Value, noise: Noise | None) -> Value:
+            if noise is not None:
+                return noise.flip(ops, logit(seen, option)), progress
+            progress = progress + ops.sigmoid(logit(seen, option))
+            over = progress >= half
+            return over, progress - ops.to_float(over)
+
+        return ends
+
+
+@register
+class FixedLength(Termination):
+    """Every option lasts this many steps."""
+
+    since = 1
+    kind: Literal["fixed"] = "fixed"
+    steps: int = Field(ge=1, lt=2**31)
+
+    @property
+    def duration(self) -> int:
+        return self.steps
+
+    @property
+    def nearly_over(self) -> float:
+        return self.steps - 1
+
+    def build(self, ops: Ops, logit: Function | None) -> Function:
+        zero, one, steps = map(ops.constant, (0, 1, self.steps))
+
+        def ends(seen: Value, option: Value, progress: Value, noise: Noise | None) -> Value:
+            over = (progress := progress + one) >= steps
+            return over, ops.where(over, zero, progress)
+
+        return ends

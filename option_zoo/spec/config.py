@@ -1,0 +1,88 @@
+"""`config.json`: all there is to know about a checkpoint or a saved policy, bar its weights."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from option_zoo.base.schema import Schema
+from option_zoo.spec.architecture import Architecture
+from option_zoo.spec.robot import Robot
+
+# The newest. A folder is written in the oldest that can hold it: see `Config.oldest_format`.
+FORMAT_VERSION = 4
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
+
+
+class Adaptation(Schema):
+    """What `adapt` does by default. The method itself checks `settings`.
+
+    `others` has the settings with which other methods run, when they are asked for by name.
+    """
+
+    method: str = "natural_gradient"
+    episodes: NonNegativeInt = 60
+    settings: dict[str, Any] = Field(default_factory=dict)
+    others: dict[str, dict[str, Any]] = Field({}, exclude_if=lambda others: not others)
+
+
+class PhaseRecord(Schema):
+    kind: str
+    steps: NonNegativeInt
+    seconds: float
+
+
+class Provenance(Schema):
+    """How the options were trained."""
+
+    algorithm: str
+    env: str
+    seed: NonNegativeInt
+    steps: NonNegativeInt
+    phases: tuple[PhaseRecord, ...] = ()
+    initialised_from: str | None = None
+    commit: str | None = None
+    libraries: dict[str, str] = Field(default_factory=dict)
+
+
+class EnvRecord(Schema):
+    """Arguments for `make_env`, which commands use when they are given none."""
+
+    id: str
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+
+
+class HistoryRow(Schema):
+    """Totals after one update, and the mean return of its batch's finished episodes."""
+
+    episodes: NonNegativeInt
+    steps: NonNegativeInt
+    surplus_steps: NonNegativeInt
+    mean_return: float | None
+
+
+class Config(Schema):
+    format_version: int = 1
+    kind: Literal["options", "policy"] = "options"
+    name: str = Field(pattern=NAME_PATTERN)
+    version: PositiveInt
+    description: str = ""
+    architecture: Architecture
+    robot: Robot
+    env: EnvRecord | None = None
+    adaptation: Adaptation
+    provenance: Provenance
+    weights_sha256: str = ""
+    # For a policy: the weights that it started from, and its updates since.
+    checkpoint_sha256: str | None = None
+    history: tuple[HistoryRow, ...] = ()
+
+    @property
+    def oldest_format(self) -> int:
+        return max(self.architecture.oldest_format, 3 if self.adaptation.others else 1)
+
+    @model_validator(mode="after")
+    def _one_name_an_actuator(self) -> Self:
+        count, names = self.architecture.action.width, self.robot.actuators
+        if not len(set(names)) == len(names) == count:
+            raise ValueError(f"the actions need {count} different actuator names, not {names}")
+        return self

@@ -1,0 +1,55 @@
+"""The array operations over which every part is written, once.
+
+`runtime` implements them in NumPy, `model` in torch and `export` as an ONNX graph. A value has a
+row for each episode, so a number is a column [N, 1]. Values take + − * /, comparisons, & and |.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+Value = Any
+Function = Callable[..., Value]
+Tensors = Mapping[str, Value]
+
+
+class Ops(Protocol):
+    traced: bool  # Values stand for a graph's nodes, so Python cannot look at them.
+    abs: Function
+    cos: Function
+    exp: Function
+    relu: Function
+    sigmoid: Function
+    sin: Function
+    sqrt: Function
+    tanh: Function
+    to_float: Function  # Of flags.
+    where: Function  # (flags, then, otherwise)
+    clip: Function  # (x, low, high), with limits that are values or constants
+    dense: Function  # (x, weight, bias or None): x @ weight + bias
+    # Along the last axis, which they keep.
+    concat: Function  # Of a list.
+    softmax: Function
+    sum: Function
+    pick: Function  # (logits, uniform): the category of a draw; for None, the first likeliest
+
+    def constant(self, numbers: Any) -> Value:
+        """Numbers as a float value. Make it once, outside the function that uses it."""
+
+    def columns(self, indices: Sequence[int]) -> Function:
+        """The function that takes these columns. Its result must not be changed in place."""
+
+    def per_copy(self, make: Callable[[Tensors], Function], stacked: Tensors) -> Function:
+        """f(x, copy), which gives each row to `make(its copy's share of the stacked tensors)`."""
+
+    def look_up(self, table: Value) -> Function:
+        """f(row, copy), which gives table[copy, row] of a table [copies, rows, outputs]."""
+
+
+class Noise(Protocol):
+    """Random draws: a uniform column, normal values in the shape of `like`, or coin flips."""
+
+    def flip(self, ops: Ops, logit: Value) -> Value: ...
+
+    def uniform(self, like: Value) -> Value: ...
+
+    def normal(self, like: Value) -> Value: ...

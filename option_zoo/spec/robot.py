@@ -1,0 +1,57 @@
+"""What is recorded of a robot: its period, names, mass and wrappers."""
+
+import math
+
+from pydantic import PositiveFloat, PositiveInt
+
+from option_zoo.base.schema import Schema
+
+
+class Robot(Schema):
+    """`wrappers` are those that may change observations or actions, outermost first.
+
+    `dt` is the period inside them, and each action lasts `action_repeats` such periods.
+    """
+
+    dt: PositiveFloat | None = None
+    action_repeats: PositiveInt = 1
+    actuators: tuple[str, ...] = ()
+    joints: tuple[str, ...] = ()
+    mass: float | None = None
+    wrappers: tuple[str, ...] = ()
+    wrappers_still_updating: tuple[str, ...] = ()
+
+    @property
+    def control_period(self) -> float | None:
+        return self.dt and round(self.dt * self.action_repeats, 9)
+
+    def filled_from(self, known: "Robot") -> "Robot":
+        """What an environment does not tell is taken to be as before."""
+        return self.replace(
+            dt=self.dt or known.dt,
+            action_repeats=known.action_repeats if self.wrappers == known.wrappers else 1,
+            actuators=known.actuators if _unnamed(self.actuators) else self.actuators,
+        )
+
+
+def _unnamed(names: tuple[str, ...]) -> bool:
+    return names == tuple(f"action_{i}" for i in range(len(names)))
+
+
+def differences(trained: Robot, found: Robot) -> list[str]:
+    """How `found` differs from `trained`, in what both of them tell."""
+    notes = []
+    for name, unit in (("control_period", "s"), ("mass", "kg")):
+        old, new = getattr(trained, name), getattr(found, name)
+        if old and new and not math.isclose(old, new, rel_tol=0.01):
+            notes.append(f"its {name.replace('_', ' ')} is {new:g} {unit}, not {old:g} {unit}")
+    for name in ("actuators", "joints"):
+        old, new = getattr(trained, name), getattr(found, name)
+        if old != new and not _unnamed(old) and not _unnamed(new):
+            notes.append(f"its {name} are {list(new)}, not {list(old)}")
+    if found.wrappers != trained.wrappers:
+        notes.append(
+            f"its wrappers that may change observations or actions are {list(found.wrappers)}, "
+            f"not {list(trained.wrappers)}"
+        )
+    return notes

@@ -1,0 +1,172 @@
+"""Gymnasium spaces as plain data, and fields: named slices of an observation."""
+
+import math
+from collections.abc import Callable, Mapping
+from itertools import groupby
+from typing import Annotated, Any, Self
+
+import gymnasium as gym
+import numpy as np
+from pydantic import Field as Tagged
+from pydantic import NonNegativeInt, PositiveInt, model_validator
+
+from option_zoo.base.arrays import Array
+from option_zoo.base.errors import OptionZooError
+from option_zoo.base.schema import Schema
+
+MOST_VALUES = 1_000_000
+MOST_FIELDS = 1_000
+
+LARGEST_FLOAT = float(np.finfo(np.float32).max)
+Float32 = Annotated[float, Tagged(ge=-LARGEST_FLOAT, le=LARGEST_FLOAT)]
+Int32 = Annotated[int, Tagged(ge=-(2**31), lt=2**31)]
+
+
+class Field(Schema):
+    """Values `start` to `stop` of the Dict entry `key`, or of the observation if `key` is ""."""
+
+    key: str = ""
+    start: NonNegativeInt = 0
+    stop: PositiveInt
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+
+class Entry(Schema):
+    """A Box of this shape or, if `first` is set, a Discrete that is read as one-hot."""
+
+    key: str = ""
+    shape: tuple[PositiveInt, ...] = Tagged(max_length=32)
+    first: Int32 | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def label(self) -> str:
+        return f"observation[{self.key!r}]" if self.key else "the observation"
+
+    def flatten(self, observation: Any) -> Array:
+        """This entry's values, float32, with any batch axes kept."""
+        try:
+            values = np.asarray(observation[self.key] if self.key else observation, np.float32)
+        except (KeyError, IndexError, TypeError, ValueError):
+            raise OptionZooError(
+                f"Expected {self.label} to be {self.size} numbers; got {observation!r:.80}."
+            ) from None
+        if self.first is not None:
+            hot = values[..., None] == np.arange(self.first, self.first + self.size)
+            if not hot.any(-1).all():
+                last = self.first + self.size - 1
+                raise OptionZooError(f"Expected {self.label} in {self.first}..{last}: {values}.")
+            return hot.astype(np.float32)
+        batch_axes = values.ndim - len(self.shape)
+        if values.shape[batch_axes:] != self.shape:
+            raise OptionZooError(
+                f"Expected {self.label} to have shape {self.shape}, not {values.shape}."
+            )
+        return values if len(self.shape) == 1 else values.reshape(*values.shape[:batch_axes], -1)
+
+
+class ObservationSpec(Schema):
+    """The entries of an observation, in the order in which they are flattened, and its fields."""
+
+    entries: tuple[Entry, ...] = Tagged(min_length=1, max_length=MOST_FIELDS)
+    fields: dict[str, Field] = Tagged(max_length=MOST_FIELDS)
+
+    @model_validator(mode="after")
+    def _fields_fit(self) -> Self:
+        sizes = {entry.key: entry.size for entry in self.entries}
+        if len(sizes) < len(self.entries) or self.size > MOST_VALUES:
+            raise ValueError(f"entries need different keys, and {MOST_VALUES:,} values at most")
+        for name, field in self.fields.items():
+            if field.key not in sizes:
+                raise ValueError(f"field {name!r} reads {field.key!r}, not one of {list(sizes)}")
+            if not field.start < field.stop <= sizes[field.key]:
+                raise ValueError(
+                    f"field {name!r} reads values {field.start} to {field.stop} "
+                    f"of {sizes[field.key]}"
+                )
+        return self
+
+    @property
+    def size(self) -> int:
+        return sum(entry.size for entry in self.entries)
+
+    def offset(self, key: str) -> int:
+        """Where an entry begins in the flat observation."""
+        keys = [entry.key for entry in self.entries]
+        return sum(entry.size for entry in self.entries[: keys.index(key)])
+
+    def columns(self, *names: str) -> list[int]:
+        """Where the values of these fields lie in the flat observation."""
+        runs = [(self.offset(self.fields[name].key), self.fields[name]) for name in names]
+        return [offset + i for offset, field in runs for i in range(field.start, field.stop)]
+
+    def count(self, *names: str) -> int:
+        """How many values these fields hold."""
+        return sum(self.fields[name].size for name in names)
+
+    def partition(self) -> dict[str, range]:
+        """The flat observation cut into named runs: by field, and by entry where there is none."""
+        owners = [e.key or "observation" for e in self.entries for _ in range(e.size)]
+        for name in reversed(self.fields):  # Where fields overlap, the first one keeps the values.
+            for column in self.columns(name):
+                owners[column] = name
+        runs, start = {}, 0
+        for name, group in groupby(owners):
+            run = range(start, start + len(list(group)))
+            whole = name not in self.fields or list(run) == self.columns(name)
+            runs[name if whole and name not in runs else f"{name}_from_{start}"] = run
+            start = run.stop
+        return runs
+
+    def describe(self, column: int) -> str:
+        """Name a column of the flat observation by its field."""
+        for name in self.fields:
+            if column in self.columns(name):
+                return f"field {name!r} (value {column - self.columns(name)[0]})"
+        entry = next(e for e in reversed(self.entries) if self.offset(e.key) <= column)
+        return f"{entry.label} (value {column - self.offset(entry.key)})"
+
+    def flatten(self, observation: Any) -> Array:
+        """One observation as [D], or a batch as [N, D]."""
+        if len(self.entries) == 1:
+            return self.entries[0].flatten(observation)
+        return np.concatenate([entry.flatten(observation) for entry in self.entries], axis=-1)
+
+    def row_reader(self) -> Callable[[Any], Array]:
+        """f(one observation): a new array [1, D], in few calls where all is as it should be."""
+        keys = [entry.key for entry in self.entries]
+        shapes = [entry.shape if entry.first is None else None for entry in self.entries]
+
+        def read(observation: Any) -> Array:
+            try:
+                parts = [observation[key] if key else observation for key in keys]
+                if [part.shape for part in parts] == shapes:
+                    return np.concatenate(parts, None, dtype=np.float32)[None]
+            except (LookupError, TypeError, AttributeError):
+                pass  # `flatten` converts it, or says what is wrong.
+            return self.flatten(observation)[None].copy()
+
+        return read
+
+
+def entries_of(space: gym.Space[Any]) -> tuple[Entry, ...]:
+    """The entries of a Box, a Discrete, or a Dict of those."""
+    parts: Mapping[str, Any] = space.spaces if isinstance(space, gym.spaces.Dict) else {"": space}
+    entries = []
+    for key, part in parts.items():
+        if isinstance(part, gym.spaces.Box):
+            entries.append(Entry(key=key, shape=part.shape))
+        elif isinstance(part, gym.spaces.Discrete):
+            entries.append(Entry(key=key, shape=(int(part.n),), first=int(part.start)))
+        else:
+            raise OptionZooError(
+                f"Observations must be a Box, a Discrete or a flat Dict of those, not {part}. "
+                "Wrap the environment in gymnasium.wrappers.FlattenObservation."
+            )
+    return tuple(entries)
