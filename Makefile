@@ -18,6 +18,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 cards: $(READY)  ## Regenerate MODEL_CARDS.md and the bundled cards.
 	$(BIN)/python -m option_zoo.storage.catalogue

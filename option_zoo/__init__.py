@@ -4,7 +4,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from option_zoo.base.errors import OptionZooError, OptionZooWarning
+from option_zoo.base import OptionZooError
+from option_zoo.base.errors import OptionZooWarning
 from option_zoo.envs import make_env
 
 if TYPE_CHECKING:

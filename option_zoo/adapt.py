@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from option_zoo.base.errors import OptionZooError, warn, whole_number
+from option_zoo.base import OptionZooError, warn, whole_number
 from option_zoo.base.progress import progress_bar
 from option_zoo.base.seeds import draw_seeds, generator
 from option_zoo.base.threads import one_thread

@@ -1,17 +1,14 @@
 """Trained options, frozen."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from option_zoo.base.errors import OptionZooError, whole_number
-from option_zoo.envs.introspection import AnyEnv
-from option_zoo.model.view import Weighted
-from option_zoo.policy import Policy
+from option_zoo.base import OptionZooError, whole_number
+from option_zoo.policy import Adaptable
 from option_zoo.rollout.binding import bind
-from option_zoo.rollout.fields import Bounds, Fields
 from option_zoo.rollout.option_env import OptionEnv
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.spec.config import Config
@@ -23,10 +20,8 @@ if TYPE_CHECKING:
     from torch import Tensor
     from torch.distributions import Distribution
 
-    from option_zoo.adapt import AnyMethod
 
-
-class Options(Weighted):
+class Options(Adaptable):
     """Sub-policies and terminations, and the high-level policy from which adaptation starts."""
 
     def __init__(
@@ -38,50 +33,6 @@ class Options(Weighted):
 
     def __repr__(self) -> str:
         return f"<Options {self.name}@v{self.version}: {', '.join(self.option_names)}>"
-
-    def adapt(
-        self,
-        env: AnyEnv,
-        *,
-        episodes: int | None = None,
-        steps: int | None = None,
-        seed: int | None = 0,
-        method: "AnyMethod" = None,
-        fields: Fields | None = None,
-        bounds: Bounds | None = None,
-        max_episode_steps: int | None = None,
-        progress: bool = True,
-        callback: Callable[[dict[str, Any]], object] | None = None,
-    ) -> Policy:
-        """Learn a high-level policy for `env` over these options, which stay as they are.
-
-        Args:
-            env: An `Env` or a `VectorEnv`. It is stepped as it is, wrappers included.
-            episodes: The budget in episodes; by default, the checkpoint's.
-            steps: The budget in environment steps, in place of `episodes`.
-            seed: Seeds the resets and the sampling. None draws a fresh seed.
-            method: A method's name, or an object with `update(policy, episodes)`.
-            fields: What the high-level policy reads: field names and Dict keys, or a mapping from
-                new names to a slice, a Dict key or `(key, slice)`.
-            bounds: The range of those values: `(low, high)`, or one such pair for each field.
-            max_episode_steps: Cuts episodes at this length.
-            progress: Shows a progress bar on stderr.
-            callback: Called with each new row of `Policy.history`.
-
-        An error or Ctrl-C on the way carries the policy learned so far as `.policy`.
-        """
-        return Policy(self.config, self.hierarchy).adapt(
-            env,
-            episodes=episodes,
-            steps=steps,
-            seed=seed,
-            method=method,
-            fields=fields,
-            bounds=bounds,
-            max_episode_steps=max_episode_steps,
-            progress=progress,
-            callback=callback,
-        )
 
     def as_env(self, env: gym.Env[Any, Any], *, deterministic: bool = False) -> gym.Env[Any, Any]:
         """`env` with the options as its actions: one step runs one option to its end.

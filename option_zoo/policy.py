@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError, whole_number
+from option_zoo.base import Array, OptionZooError, whole_number
 from option_zoo.base.seeds import evaluation_generator
 from option_zoo.base.threads import one_thread
 from option_zoo.envs.introspection import AnyEnv
 from option_zoo.export import wiring
 from option_zoo.export.controller import Controller
 from option_zoo.export.wiring import PerActuator
-from option_zoo.model.view import PolicyView
+from option_zoo.model.view import PolicyView, Weighted
 from option_zoo.rollout.binding import bind
 from option_zoo.rollout.collapse import with_findings
 from option_zoo.rollout.episodes import Episodes
@@ -34,7 +33,50 @@ if TYPE_CHECKING:
     from option_zoo.adapt import AnyMethod
 
 
-class Policy(PolicyView):
+class Adaptable(Weighted):
+    """What options and policies have in common."""
+
+    def adapt(
+        self,
+        env: AnyEnv,
+        *,
+        episodes: int | None = None,
+        steps: int | None = None,
+        seed: int | None = 0,
+        method: "AnyMethod" = None,
+        fields: Fields | None = None,
+        bounds: Bounds | None = None,
+        max_episode_steps: int | None = None,
+        progress: bool = True,
+        callback: Callable[[dict[str, Any]], object] | None = None,
+    ) -> "Policy":
+        """Learn a high-level policy for `env` over these options, which stay as they are.
+
+        A policy goes on from where it is, and returns a further adapted copy.
+
+        Args:
+            env: An `Env` or a `VectorEnv`. It is stepped as it is, wrappers included.
+            episodes: The budget in episodes; by default, the checkpoint's.
+            steps: The budget in environment steps, in place of `episodes`.
+            seed: Seeds the resets and the sampling. None draws a fresh seed.
+            method: A method's name, or an object with `update(policy, episodes)`.
+            fields: What the high-level policy reads: field names and Dict keys, or a mapping from
+                new names to a slice, a Dict key or `(key, slice)`.
+            bounds: The range of those values: `(low, high)`, or one such pair for each field.
+            max_episode_steps: Cuts episodes at this length.
+            progress: Shows a progress bar on stderr.
+            callback: Called with each new row of `Policy.history`.
+
+        An error or Ctrl-C on the way carries the policy learned so far as `.policy`.
+        """
+        from option_zoo.adapt import Budget, adapt
+
+        budget = Budget.of(episodes, steps, self.config.adaptation.episodes)
+        start = Policy(*bind(self.config, self.hierarchy, env, fields, bounds))
+        return adapt(start, env, budget, seed, method, max_episode_steps, progress, callback)
+
+
+class Policy(Adaptable, PolicyView):
     """Made by `Options.adapt` or `load_policy`. Further learning returns a new policy."""
 
     def __init__(self, config: Config, hierarchy: Hierarchy) -> None:
@@ -51,27 +93,6 @@ class Policy(PolicyView):
     def history(self) -> list[dict[str, Any]]:
         """A row for each update: `episodes`, `steps` and `surplus_steps` so far; `mean_return`."""
         return [row.model_dump() for row in self.config.history]
-
-    def adapt(
-        self,
-        env: AnyEnv,
-        *,
-        episodes: int | None = None,
-        steps: int | None = None,
-        seed: int | None = 0,
-        method: "AnyMethod" = None,
-        fields: Fields | None = None,
-        bounds: Bounds | None = None,
-        max_episode_steps: int | None = None,
-        progress: bool = True,
-        callback: Callable[[dict[str, Any]], object] | None = None,
-    ) -> "Policy":
-        """A further adapted copy. The arguments are those of `Options.adapt`."""
-        from option_zoo.adapt import Budget, adapt
-
-        budget = Budget.of(episodes, steps, self.config.adaptation.episodes)
-        start = Policy(*bind(self.config, self.hierarchy, env, fields, bounds))
-        return adapt(start, env, budget, seed, method, max_episode_steps, progress, callback)
 
     def update(
         self,

@@ -119,14 +119,19 @@ def test_links_lead_somewhere(page):
 def keys_of(annotation):
     fields = getattr(annotation, "model_fields", {})
     inner = [*typing.get_args(annotation), *(field.annotation for field in fields.values())]
+    if not getattr(annotation, "__module__", "").startswith(
+        ("option_zoo", "typing", "types", "builtins")
+    ):
+        return set()  # Kinds that other tests add.
     inner += vars(annotation).get("kinds", {}).values() if isinstance(annotation, type) else ()
     return set(fields).union(*map(keys_of, inner))
 
 
 def test_every_recipe_key_and_public_name_is_documented():
     words = {page.stem: set(re.findall(r"\w+", page.read_text())) for page in MANUAL}
-    assert keys_of(recipe.Recipe) | keys_of(NaturalGradient) <= words["training"]
+    # A learned termination is written as its network, so "logit" is never typed.
+    assert keys_of(recipe.Recipe) - {"logit"} | keys_of(NaturalGradient) <= words["training"]
     assert keys_of(Graph) | keys_of(Hindsight) <= words["goals"]
     assert keys_of(Motion) | keys_of(Planner) <= words["few-episodes"]
-    members = {name for each in (option_zoo.Options, option_zoo.Policy) for name in vars(each)}
+    members = {name for each in (option_zoo.Options, option_zoo.Policy) for name in dir(each)}
     assert {*option_zoo.__all__, *(name for name in members if name[0] != "_")} <= words["api"]

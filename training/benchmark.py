@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from option_zoo.base.errors import OptionZooError, suggest, whole_number
+from option_zoo.base import OptionZooError, suggest, whole_number
 from option_zoo.base.progress import progress_bar
 from option_zoo.envs.introspection import AnyEnv
 from option_zoo.methods import make_rule

@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 from option_zoo.envs.goals import Goals
 from option_zoo.envs.introspection import spaces_of, time_limit
 from option_zoo.runtime.heads import action_of

@@ -6,7 +6,8 @@ from typing import Any
 
 import typer
 
-from option_zoo.base.errors import OptionZooError, OptionZooWarning
+from option_zoo.base import OptionZooError
+from option_zoo.base.errors import OptionZooWarning
 from option_zoo.cli import browse, deploy, learn, share, use, watch
 from option_zoo.cli.arguments import printable
 

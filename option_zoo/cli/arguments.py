@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 
 Source = Annotated[
     str, typer.Argument(help="A name in the zoo, NAME@vN, a folder, or hf://OWNER/REPO[@vN].")

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 
 gym.register(
     "option_zoo/AntMaze-v0",

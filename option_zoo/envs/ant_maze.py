@@ -10,8 +10,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from mujoco.batch import Batch
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.envs.ant_model import CONTROL_PERIOD, PHYSICS, build_model
 from option_zoo.envs.batched import BatchedEnv, tasks_per_env
 from option_zoo.envs.mazes import make_maze

@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import mujoco
 
-from option_zoo.base.errors import OptionZooError, suggest
+from option_zoo.base import OptionZooError, suggest
 from option_zoo.envs.mazes import ARENA, BLOCK_HALF_SIZE, START, Maze, cell_centre
 
 CONTROL_PERIOD = 0.025

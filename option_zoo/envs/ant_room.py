@@ -13,8 +13,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from mujoco.batch import Batch
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError, suggest, whole_number
+from option_zoo.base import Array, OptionZooError, suggest, whole_number
 from option_zoo.envs.batched import BatchedEnv, tasks_per_env
 
 CONTROL_PERIOD = 0.05

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.envs.introspection import AnyEnv, spaces_of
 from option_zoo.spec.spaces import ObservationSpec, entries_of
 

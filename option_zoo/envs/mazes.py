@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from option_zoo.base.errors import OptionZooError, whole_number
+from option_zoo.base import OptionZooError, whole_number
 
 START = (2.0, 0.0)
 START_CELL = 3

@@ -8,7 +8,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 
 _SIZE = 480
 _VIEW = {

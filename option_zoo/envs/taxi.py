@@ -9,8 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError, whole_number
+from option_zoo.base import Array, OptionZooError, whole_number
 from option_zoo.envs.batched import BatchedEnv, tasks_per_env
 
 # Places are (row, column), counted from 0.

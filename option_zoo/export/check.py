@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.export.controller import Controller
 from option_zoo.runtime.actor import Actor, given
 from option_zoo.runtime.hierarchy import Hierarchy

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.export.metadata import Metadata
 from option_zoo.storage.parsing import read_bytes
 

@@ -7,9 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
-from option_zoo.base.schema import Schema, parse
+from option_zoo.base import Array, OptionZooError, Schema, parse
 from option_zoo.spec.config import EnvRecord
 from option_zoo.spec.parts import AnyHead
 from option_zoo.spec.robot import Robot

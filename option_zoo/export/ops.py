@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.spec.ops import Function, Tensors
 
 # onnxruntime has read these since 1.13.
@@ -61,6 +61,9 @@ class GraphOps:
             "Where",
         ):
             setattr(self, kind.lower(), partial(self.op, kind))
+        self.maximum, self.minimum, self.matmul = (
+            partial(self.op, x) for x in ("Max", "Min", "MatMul")
+        )
 
     def constant(self, numbers: Any) -> Node:
         return self._store(np.asarray(numbers, np.float32))
@@ -70,9 +73,6 @@ class GraphOps:
 
     def clip(self, x: Node, low: Any, high: Any) -> Node:
         return self.op("Min", self.op("Max", x, low), high)
-
-    def dense(self, x: Node, weight: Any, bias: Any) -> Node:
-        return self.op("MatMul", x, weight) if bias is None else self.op("MatMul", x, weight) + bias
 
     def sum(self, x: Node) -> Node:
         return self.op("ReduceSum", x, self._integers([-1]))

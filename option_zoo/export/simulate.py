@@ -11,8 +11,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError, suggest, warn, whole_number
+from option_zoo.base import Array, OptionZooError, suggest, warn, whole_number
 from option_zoo.base.seeds import evaluation_generator
 from option_zoo.envs.introspection import describe_robot, spaces_of
 from option_zoo.export.controller import Controller

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError, suggest
+from option_zoo.base import Array, OptionZooError, suggest
 from option_zoo.export.metadata import Actuator, Metadata, Simulation, Slot
 from option_zoo.rollout.logs import log_columns
 from option_zoo.spec.config import Config

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 from option_zoo.base.threads import one_thread
 from option_zoo.export.build import build
 from option_zoo.export.check import check

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.learning.critic import Critic, state_layer
 from option_zoo.learning.replay import Transitions
 from option_zoo.maths.option_critic import value_on_arrival

@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.envs.goals import Goals
 from option_zoo.learning.replay import Replay, Transitions
 from option_zoo.rollout.episodes import Episodes

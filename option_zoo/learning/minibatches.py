@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 
 
 def descend(

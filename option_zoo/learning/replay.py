@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.rollout.episodes import Episodes
 
 

@@ -40,8 +40,9 @@ def sums_of(
     def crossed(other: Tensor, by: Tensor) -> Tensor:
         x = torch.cat([(features[:, used, None] * other[:, None]).flatten(1), tail], 1)
         at = torch.cat([used.repeat_interleave(other.shape[1]), used.new_ones(TAIL)])
-        places, whole = at.nonzero(), x.new_zeros(len(at), len(at))
-        return whole.index_put_((places, places.T), second_moments(x, by))
+        places, whole = at.nonzero(), x.new_zeros(len(at) ** 2)
+        cells = (places * len(at) + places.T).flatten()
+        return whole.index_copy_(0, cells, second_moments(x, by).flatten()).view(len(at), -1)
 
     return Sums(
         crossed(moved, weights),
@@ -84,7 +85,7 @@ def option_values(
     prior = (pay @ moves.T).flatten()
     earned = values[:-TAIL, signal - 2] - constant * values[:-TAIL, -TAIL]
     at = values.diagonal()[:-TAIL].nonzero()[:, 0]  # Elsewhere the prior stands.
-    gram = values[at[:, None], at] + trust * torch.eye(len(at)).to(slopes)
+    gram = values.index_select(0, at).index_select(1, at) + trust * torch.eye(len(at)).to(slopes)
     value = prior.index_put((at,), _solve(gram, (earned + trust * prior)[at]))
     scale = explained[signal] / steps / squares.sum() * moves.square().sum(1).mean()
     value = value * (scale + 1e-30).rsqrt() if scale > 0 else 0 * value
@@ -108,5 +109,7 @@ def with_foresight(values: Tensor, grid: tuple[int, ...], shifts: Tensor) -> Ten
 
 def _solve(matrix: Tensor, right: Tensor) -> Tensor:
     """Damaged sums give values that are not finite, which the caller refuses."""
-    result: Tensor = torch.linalg.solve_ex(matrix, right).result
-    return result
+    factor, indefinite = torch.linalg.cholesky_ex(matrix)
+    if indefinite:  # By rounding. Otherwise Cholesky's way takes half the time.
+        return torch.linalg.solve_ex(matrix, right).result
+    return torch.cholesky_solve(right.view(len(right), -1), factor).view_as(right)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 
 
 def counted_model(

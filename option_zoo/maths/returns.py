@@ -5,13 +5,13 @@ from torch import Tensor
 
 
 def sum_of_past(x: Tensor, decay: float, first: Tensor) -> Tensor:
-    """y_t = x_t + decay · y_{t−1} within each episode, in log T passes. All are [N]."""
+    """y_t = x_t + decay · y_{t−1} within each episode, in log T passes, along axis 0."""
     carry = decay * (~first).to(x)
     reach = 1
     while reach < len(x) and carry.any():
         x = torch.cat([x[:reach], x[reach:] + carry[reach:] * x[:-reach]])
         carry = torch.cat([torch.zeros_like(carry[:reach]), carry[reach:] * carry[:-reach]])
-        carry[carry < 1e-30] = 0
+        carry = torch.threshold(carry, 1e-30, 0)
         reach *= 2
     return x
 

@@ -1,7 +1,6 @@
 """Rules that adapt a high-level policy. A method learns from episodes and never collects them."""
 
-from option_zoo.base.errors import OptionZooError, suggest
-from option_zoo.base.schema import parse
+from option_zoo.base import OptionZooError, parse, suggest
 from option_zoo.methods.gradient import Gradient
 from option_zoo.methods.graph.method import Graph
 from option_zoo.methods.hindsight import Hindsight

@@ -6,8 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.base.seeds import generator
 from option_zoo.envs.goals import Goals
 from option_zoo.envs.introspection import AnyEnv

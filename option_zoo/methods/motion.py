@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import one_hot, pad, threshold
 
-from option_zoo.base.errors import OptionZooError, warn
+from option_zoo.base import OptionZooError, warn
 from option_zoo.learning.normalisers import Average
 from option_zoo.maths.dice import path_factor
 from option_zoo.maths.motion import TAIL, Sums, option_values, sums_of, usual_moves, with_foresight
@@ -144,8 +144,8 @@ class Motion(Differentiable):
         obs, episodes = batch.obs, batch.episodes
         columns = model.architecture.observation.columns(*model.architecture.high_level.fields)
         moved = obs.new_tensor(episodes.next_observations[:, columns]) - obs[:, columns]
-        active = one_hot(batch.options, model.count).to(obs).unbind(1)
-        shares = torch.stack([sum_of_past(each, self.lag, batch.first) for each in active], 1)
+        active = one_hot(batch.options, model.count).to(obs)
+        shares = sum_of_past(active, self.lag, batch.first[:, None])
         shares = threshold((1 - self.lag) * shares, 1e-6, 0.0)  # Denormal products are very slow.
         rewards = obs.new_tensor(episodes.rewards)
         tail = torch.stack([torch.ones_like(rewards), rewards, rewards - rewards.roll(1)], 1)

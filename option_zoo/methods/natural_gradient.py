@@ -7,7 +7,7 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 from option_zoo.maths.dice import path_factor
 from option_zoo.maths.regression import ridge, softmax_scores, standardised
 from option_zoo.maths.returns import locally_scaled

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 from option_zoo.maths.returns import sum_of_past
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.model.likelihood import Batch

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.envs.introspection import AnyEnv
 from option_zoo.maths.planning import best_values, counted_model, option_models
 from option_zoo.methods.protocol import Update

@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from torch import Tensor
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 from option_zoo.model.hierarchy import as_arrays
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.hierarchy import Hierarchy, part_of, prefixed

@@ -6,8 +6,7 @@ from typing import Any, ClassVar, Self
 from pydantic import PositiveInt
 from torch import Tensor
 
-from option_zoo.base.errors import OptionZooError
-from option_zoo.base.schema import Schema
+from option_zoo.base import OptionZooError, Schema
 from option_zoo.envs.introspection import AnyEnv
 from option_zoo.learning.normalisers import Average
 from option_zoo.methods.protocol import Method

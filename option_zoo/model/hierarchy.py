@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.model.networks import TorchNetwork, Weights, hold
 from option_zoo.model.ops import ops_like
 from option_zoo.runtime.hierarchy import Hierarchy, part_of, prefixed

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.maths.responsibilities import infer_options
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.model.networks import Weights

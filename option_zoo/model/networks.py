@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.model.ops import ops_like
 from option_zoo.runtime.features import reader
 from option_zoo.spec.ops import Function, Ops

@@ -14,7 +14,8 @@ from option_zoo.spec.ops import Function, Tensors
 class TorchOps:
     traced = False
     abs, cos, exp, sin, sqrt = torch.abs, torch.cos, torch.exp, torch.sin, torch.sqrt
-    relu, sigmoid, where, clip = torch.relu, torch.sigmoid, torch.where, torch.clamp
+    relu, sigmoid, where = torch.relu, torch.sigmoid, torch.where
+    maximum, minimum, matmul = torch.clamp_min, torch.clamp_max, torch.matmul
 
     def __init__(self, like: Tensor) -> None:
         """Constants get the type and the device of `like`."""
@@ -29,11 +30,6 @@ class TorchOps:
 
     def to_float(self, x: Tensor) -> Tensor:
         return x.to(self._like.dtype)
-
-    def dense(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        if bias is None or x.dim() != weight.dim():
-            return x @ weight if bias is None else x @ weight + bias
-        return (torch.baddbmm if x.dim() == 3 else torch.addmm)(bias, x, weight)
 
     def concat(self, parts: list[Tensor]) -> Tensor:
         return torch.cat(parts, -1)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.ops import NUMPY
 from option_zoo.spec.config import Config

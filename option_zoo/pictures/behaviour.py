@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 from option_zoo.base.seeds import evaluation_generator
 from option_zoo.envs import taxi
 from option_zoo.pictures.figures import colour, option_legend, panels

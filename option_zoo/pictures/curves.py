@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 from option_zoo.pictures.figures import colour, panels, plain
 from option_zoo.storage.folder import LOG, RECIPE, read_config
 from option_zoo.storage.parsing import read_text, read_toml

@@ -7,8 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError, suggest
+from option_zoo.base import Array, OptionZooError, suggest
 from option_zoo.envs import mazes, taxi
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.spec.architecture import Architecture

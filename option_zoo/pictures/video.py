@@ -11,8 +11,7 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError, suggest, whole_number
+from option_zoo.base import Array, OptionZooError, suggest, whole_number
 from option_zoo.base.seeds import evaluation_generator
 from option_zoo.envs.rendering import ADVICE, use_headless_backend
 from option_zoo.envs.robotics import overlook_maze

@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.runtime.actor import Actor
 from option_zoo.spec.ops import Function
 from option_zoo.spec.parts import Head

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from option_zoo.base.errors import OptionZooError, warn
+from option_zoo.base import OptionZooError, warn
 from option_zoo.envs.introspection import AnyEnv, describe_robot, spaces_of
 from option_zoo.rollout.fields import Bounds, Fields, new_high_level, without_state
 from option_zoo.runtime.heads import action_of

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.rollout.evaluation import Evaluation
 from option_zoo.runtime.actor import Steer, always
 from option_zoo.runtime.hierarchy import Hierarchy

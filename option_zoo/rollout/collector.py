@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError, whole_number
+from option_zoo.base import Array, OptionZooError, whole_number
 from option_zoo.base.seeds import draw_seeds
 from option_zoo.envs.introspection import AnyEnv, time_limit
 from option_zoo.rollout.agent import Agent
@@ -68,7 +68,8 @@ class Rollout:
     def episodes(self) -> tuple[Episodes, Array]:
         """Hand over the record in the order of the environments, and that of each episode."""
         infos, *columns = zip(*self.rows, strict=True)
-        owner, *steps = map(np.concatenate, columns)
+        owner, *steps = map(np.concatenate, columns[:-1])
+        steps.append(np.fromiter(chain.from_iterable(columns[-1]), np.float64))
         order, times = (
             owner.argsort(kind="stable"),
             np.repeat(range(len(infos)), list(map(len, columns[0]))),
@@ -79,7 +80,7 @@ class Rollout:
         lengths = np.diff(owner[order].searchsorted(env) + stop, prepend=0)
         self.rows, self._ends = [], []
         infos = self.simulator.infos(infos, times[order], owner[order])
-        return Episodes(*acted, rewards.astype(np.float64), lengths, *endings, infos), env  # type: ignore[call-arg, arg-type]
+        return Episodes(*acted, rewards, lengths, *endings, infos), env  # type: ignore[call-arg, arg-type]
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from option_zoo.base.errors import warn
+from option_zoo.base import warn
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.features import Rbf, grids
 from option_zoo.spec.architecture import Architecture
@@ -31,7 +31,8 @@ class Diagnostics:
             )
 
     def see(self, batch: Episodes) -> None:
-        obs, returns = batch.observations, batch.returns()[~batch.out_of_budget]
+        obs = batch.observations[:, : len(self._low)]
+        returns = batch.returns()[~batch.out_of_budget]
         self._steps, self._episodes = self._steps + len(obs), self._episodes + len(batch)
         self._low, self._high = (
             np.minimum(self._low, obs.min(0)),

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.runtime.actor import as_columns
 from option_zoo.runtime.hierarchy import rememberer
 from option_zoo.runtime.ops import NUMPY

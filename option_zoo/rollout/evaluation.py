@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError, whole_number
+from option_zoo.base import Array, OptionZooError, whole_number
 from option_zoo.base.threads import one_thread
 from option_zoo.envs.introspection import AnyEnv
 from option_zoo.rollout.agent import Agent

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError, suggest
-from option_zoo.base.schema import parse
+from option_zoo.base import Array, OptionZooError, parse, suggest
 from option_zoo.runtime.choosers import Plain
 from option_zoo.runtime.features import Rbf, Select, grids
 from option_zoo.runtime.networks import Mlp

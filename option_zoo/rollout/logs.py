@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.rollout.episodes import Episodes, join
 from option_zoo.spec.config import Config
 from option_zoo.spec.spaces import ObservationSpec

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 from option_zoo.base.seeds import evaluation_generator
 from option_zoo.rollout.collector import Rollout
 from option_zoo.runtime.actor import Actor

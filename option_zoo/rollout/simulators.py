@@ -8,8 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.rollout.agent import Agent
 from option_zoo.spec.spaces import ObservationSpec
 
@@ -44,10 +43,12 @@ class One:
 
     def step(self, actions: Array, live: Array, time: int) -> tuple[Any, ...]:
         """Observations, rewards, flags for terminated and for ended, and the info."""
-        sent = actions.astype(self._dtype, copy=False)[0]
+        sent = actions[0] if actions.dtype == self._dtype else actions[0].astype(self._dtype)
         self.raw, reward, terminated, truncated, self.info = self._env.step(sent)
         obs, reward = self._flatten(self.raw), float(reward)
-        if not math.isfinite(float(np.vdot(obs, obs)) + reward):
+        if not math.isfinite(
+            obs.item(obs.argmax()) - obs.item(obs.argmin()) + reward
+        ):  # The fastest test.
             refuse_non_finite(self._spec, obs, reward, time)
         self.flags = terminated, truncated
         ended = _YES if terminated or truncated else _NO
@@ -92,7 +93,7 @@ class Many:
             for row in np.flatnonzero(ended):
                 obs[row] = self._spec.flatten(info["final_obs"][live[row]])
         refuse_non_finite(self._spec, obs, rewards, time)
-        return obs, rewards, terminated[live], ended, info
+        return obs, rewards.tolist(), terminated[live], ended, info
 
     def infos(self, infos: Sequence[Any], times: Array, envs: Array) -> Sequence[Any]:
         return _VectorInfos(infos, times, envs)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.runtime.hierarchy import Hierarchy, Parts
 from option_zoo.runtime.ops import NUMPY, Given, Sampled
 from option_zoo.spec.ops import Function
@@ -59,14 +59,14 @@ class Actor:
         chosen, state = self._parts.choose(seen, logits, before := memory[:, 1:], steer, noise)
         if state is not before:
             before[:] = state
-        return chosen[:, 0]
+        return chosen.flatten()
 
     def ends(self, seen: Array, option: Array, memory: Array) -> Array:
         """The rows in which the option ends after a step."""
         ends, progress = self._parts.ends(seen, option, before := memory[:, :1], self._noise[0])
         if progress is not before:
             before[:] = progress
-        return ends[:, 0]
+        return ends.ravel()
 
     def carry_on(self, seen: Array, task: Array, option: Array, memory: Array) -> Array:
         """`ends`, with the options that ended replaced in `option`."""

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.spec.ops import Function, Ops
 from option_zoo.spec.parts import MOST_PARTS, Feature, Layout, Network, register
 from option_zoo.spec.spaces import Float32
@@ -98,7 +98,7 @@ class Rbf(Feature):
             ops.constant, (mid, (centres / variance).T, -0.5 * (centres**2 / variance).sum(1))
         )
         read = ops.columns(layout.observation.columns(*self.fields))
-        return lambda seen: ops.softmax(ops.dense(read(seen) - middle, slope, level))
+        return lambda seen: ops.softmax(ops.matmul(read(seen) - middle, slope) + level)
 
     def example(self, rng: np.random.Generator, count: int, typical: Array | None) -> Array:
         return rng.uniform(self.low, self.high, (count, len(self.low)))

@@ -1,13 +1,14 @@
 """Action spaces, and how a sub-policy's outputs become actions in them."""
 
+from functools import partial
+from operator import mul
 from typing import Any, Literal, Self
 
 import gymnasium as gym
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.runtime.ops import NUMPY
 from option_zoo.spec.ops import Function, Noise, Ops, Tensors, Value
 from option_zoo.spec.parts import Head, Stored, register
@@ -83,7 +84,7 @@ class BoxAction(Head):
             not middle.any() and all(half == 1),
         )
         stds = ops.per_copy(
-            lambda own: lambda x: own["std"] * x, {"std": half * np.exp(tensors["log_std"])}
+            lambda own: partial(mul, own["std"]), {"std": half * np.exp(tensors["log_std"])}
         )
 
         def act(outputs: Value, option: Value, noise: Noise | None) -> Value:
@@ -104,7 +105,7 @@ class BoxAction(Head):
         return centre + scale * actions
 
     def recorded(self, columns: Array) -> Array:
-        return columns.astype(np.float32, copy=False)
+        return columns if columns.dtype == np.float32 else columns.astype(np.float32)
 
     def limiter(self) -> Function:
         (low, high), shape = map(NUMPY.constant, self.limits()), (-1, *self.shape)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.runtime.features import reader
 from option_zoo.spec.architecture import Architecture
 from option_zoo.spec.ops import Function, Ops, Tensors
@@ -52,25 +52,23 @@ class Hierarchy(NamedTuple):
             return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
         return {name: value.copy() for name, value in self.part("experience").items()}
 
-    def network(self, ops: Ops, name: str, shared: dict[Any, Function] | None = None) -> Function:
+    def network(self, ops: Ops, name: str, shared: dict[Any, Any] | None = None) -> Function:
         """f(seen, copy) of "sub_policy", "termination" or "high_level".
 
         Networks with the same `shared` work out equal inputs only once for one `seen`.
         """
         network, tensors = self.architecture.networks()[name][0], self.part(name)
         read, prepare = reader(ops, network, self.architecture), network.prepare(ops, tensors)
-        run, last = network.build(ops, tensors), [(None, None)]
+        run = network.build(ops, tensors)
+        last = ({} if shared is None else shared).setdefault(network.preparation(tensors), [(0, 0)])
 
-        def inputs(seen: Any) -> Any:
+        def outputs(seen: Any, copy: Any) -> Any:
             known, x = last[0]
             if known is not seen:
                 last[0] = seen, (x := prepare(read(seen)))
-            return x
+            return run(x, copy)
 
-        first = (
-            inputs if shared is None else shared.setdefault(network.preparation(tensors), inputs)
-        )
-        return lambda seen, copy: run(first(seen), copy)
+        return outputs
 
     def view(self, ops: Ops) -> Function | None:
         chooser = self.architecture.chooser
@@ -85,7 +83,7 @@ class Parts:
 
     def __init__(self, ops: Ops, hierarchy: Hierarchy, watch: Function | None = None) -> None:
         layout = hierarchy.architecture
-        shared: dict[Any, Function] = {}
+        shared: dict[Any, Any] = {}
         networks = {name: hierarchy.network(ops, name, shared) for name in layout.networks()}
         if watch is not None:
             networks = {k: lambda *x, f=f: watch(f(*x)) for k, f in networks.items()}

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, PositiveInt, field_validator
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.base.schema import unknown_kind
 from option_zoo.spec.ops import Function, Ops, Tensors, Value
 from option_zoo.spec.parts import MOST_PARTS, Network, Stored, register
@@ -60,11 +60,11 @@ class Mlp(Network):
 
     def prepare(self, ops: Ops, tensors: Tensors) -> Function:
         mean, std = (tensors[name][None] if self.normalize else None for name in ("mean", "std"))
-        limits = self.clip and (ops.constant(-self.clip), ops.constant(self.clip))
+        low, high = (self.clip and ops.constant(sign * self.clip) for sign in (-1, 1))
 
         def prepared(x: Value) -> Value:
             x = x if mean is None else (x - mean) / std
-            return ops.clip(x, *limits) if limits else x
+            return x if low is None else ops.minimum(ops.maximum(x, low), high)
 
         return prepared
 
@@ -73,16 +73,18 @@ class Mlp(Network):
         return self.kind, self.inputs, self.clip, *scales
 
     def build(self, ops: Ops, tensors: Tensors) -> Function:
-        dense, activation = ops.dense, ACTIVATIONS[self.activation](ops)
+        matmul, activation = ops.matmul, ACTIVATIONS[self.activation](ops)
 
         def make(own: Tensors) -> Function:
             depth = range(len(self.hidden) + 1)
-            *hidden, last = ((own[f"weight_{i}"], own.get(f"bias_{i}")) for i in depth)
+            layers = [(i, own[f"weight_{i}"], own.get(f"bias_{i}")) for i in depth]
 
             def run(x: Value) -> Value:
-                for weight, bias in hidden:
-                    x = activation(dense(x, weight, bias))
-                return dense(x, *last)
+                for later, weight, bias in layers:
+                    x = matmul(activation(x) if later else x, weight)
+                    if bias is not None:
+                        x += bias
+                return x
 
             return run
 
@@ -107,14 +109,11 @@ class Table(Network):
     """One row of outputs for each position of a one-hot input. The largest input counts."""
 
     since = 1
+    tabular = True
     kind: Literal["table"] = "table"
 
     @property
     def linear(self) -> bool:
-        return True
-
-    @property
-    def tabular(self) -> bool:
         return True
 
     def stored(self, inputs: int, outputs: int, copies: int) -> dict[str, Stored]:

@@ -5,21 +5,24 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import accumulate, pairwise
+from operator import methodcaller
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.spec.ops import Function, Ops, Tensors, Value
 
 _ZERO, _HALF = np.array(0, np.float32), np.array(0.5, np.float32)  # Faster than Python's floats.
 _ones = lru_cache(16)(partial(np.ones, dtype=np.float32))
+_column = lru_cache(None)(lambda index: np.broadcast_to(index, (1, 1)))
 
 
 class NumpyOps:
     traced = False
     abs, cos, exp, sin, sqrt, tanh = np.abs, np.cos, np.exp, np.sin, np.sqrt, np.tanh
-    where = staticmethod(np.where)
+    maximum, minimum = np.maximum, np.minimum
+    where, matmul = staticmethod(np.where), staticmethod(np.ndarray.dot)
 
     def constant(self, numbers: Any) -> Array:
         values = np.array(numbers, np.float32, order="C")
@@ -33,13 +36,6 @@ class NumpyOps:
 
     def to_float(self, x: Array) -> Array:
         return x.astype(np.float32)
-
-    def clip(self, x: Array, low: Array, high: Array) -> Array:
-        return np.minimum(np.maximum(x, low), high)
-
-    def dense(self, x: Array, weight: Array, bias: Array | None) -> Array:
-        x = x.dot(weight)
-        return x if bias is None else np.add(x, bias, x)
 
     def concat(self, parts: list[Array]) -> Array:
         return parts[0] if len(parts) == 1 else np.concatenate(parts, 1)
@@ -58,18 +54,17 @@ class NumpyOps:
         if uniform is None:
             return logits.argmax(1)[:, None]
         if len(logits) == 1:
-            best = max(row := logits.tolist()[0])
-            *sums, total = accumulate([math.exp(each - best) for each in row])
+            row = (logits - logits.item(logits.argmax())).tolist()[0]
+            *sums, total = accumulate(map(math.exp, row))
             draw = uniform if isinstance(uniform, float) else uniform.item()
-            return np.array([[bisect_right(sums, draw * total)]])
+            return _column(bisect_right(sums, draw * total))
         # With the few categories first, each reduction below is a handful of long, fast loops.
         logits = np.ascontiguousarray(logits.T)
         cumulative = np.exp(logits - logits.max(0)).cumsum(0)
         return (cumulative[:-1] <= uniform.T * cumulative[-1]).sum(0)[:, None]
 
     def columns(self, indices: Sequence[int]) -> Function:
-        index = np.array(indices, np.intp)
-        return lambda x: x.take(index, 1)
+        return methodcaller("take", np.array(indices, np.intp), 1)
 
     def per_copy(self, make: Callable[[Tensors], Function], stacked: Tensors) -> Function:
         count = len(next(iter(stacked.values())))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.runtime.features import Difference
 from option_zoo.runtime.routes import Routes
 from option_zoo.spec.ops import Function, Ops, Tensors, Value

@@ -1,14 +1,15 @@
 """Shortest paths on a graph of places."""
 
+from functools import cached_property
+
 import numpy as np
 import scipy  # It loads each of its parts at their first use.
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 
 
 def squared_distances(points: Array, position: Array) -> Array:
-    gaps = points - position
-    return np.einsum("lg,lg->l", gaps, gaps)
+    return np.square(points.T - position[:, None], order="C").sum(0)
 
 
 class Routes:
@@ -19,11 +20,17 @@ class Routes:
         starts, ends = np.concatenate([edges, edges[:, ::-1]]).T
         lengths = np.linalg.norm(points[starts] - points[ends], axis=1) + 1e-9
         self.lengths = scipy.sparse.csr_array((lengths, (starts, ends)), (len(points),) * 2)
-        # The mean of a landmark and its neighbours lies a little away from any wall.
-        linked = self.lengths.sign()
-        total, count = points + linked @ points, 1 + linked.sum(1)[:, None]
-        self.waypoints = (total / count).astype(np.float32)
         self._rows: dict[int, tuple[Array, Array]] = {}
+
+    @cached_property
+    def waypoints(self) -> Array:
+        """The mean of a landmark and its neighbours lies a little away from any wall."""
+        lengths = self.lengths
+        linked = type(lengths)(
+            (np.ones_like(lengths.data), lengths.indices, lengths.indptr), lengths.shape
+        )
+        total, count = self.points + linked @ self.points, 1 + np.diff(lengths.indptr)[:, None]
+        return (total / count).astype(np.float32)
 
     def nearest(self, position: Array) -> int:
         return int(squared_distances(self.points, position).argmin())

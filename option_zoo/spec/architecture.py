@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, model_serializer, model_validator
 
-from option_zoo.base.schema import Schema
+from option_zoo.base import Schema
 from option_zoo.spec.parts import (
     MOST_PARTS,
     AnyChooser,

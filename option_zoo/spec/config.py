@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from option_zoo.base.schema import Schema
+from option_zoo.base import Schema
 from option_zoo.spec.architecture import Architecture
 from option_zoo.spec.robot import Robot
 

@@ -24,8 +24,9 @@ class Ops(Protocol):
     tanh: Function
     to_float: Function  # Of flags.
     where: Function  # (flags, then, otherwise)
-    clip: Function  # (x, low, high), with limits that are values or constants
-    dense: Function  # (x, weight, bias or None): x @ weight + bias
+    maximum: Function  # Of two values.
+    minimum: Function
+    matmul: Function
     # Along the last axis, which they keep.
     concat: Function  # Of a list.
     softmax: Function

@@ -12,9 +12,8 @@ import gymnasium as gym
 import numpy as np
 from pydantic import BeforeValidator, Field, SerializeAsAny
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import suggest
-from option_zoo.base.schema import Kinds, Schema
+from option_zoo.base import Array, Schema, suggest
+from option_zoo.base.schema import Kinds
 from option_zoo.spec.ops import Function, Ops, Tensors, Value
 from option_zoo.spec.spaces import MOST_VALUES, ObservationSpec
 
@@ -108,6 +107,7 @@ class Network(Part):
     """Copies of one function of features: one for each option, or for each task."""
 
     kinds: ClassVar[Kinds["Network"]] = Kinds()
+    tabular: ClassVar[bool] = False  # Its input is one of so many states, as a one-hot.
     inputs: tuple[Annotated[SerializeAsAny[Feature], Feature.kinds.validator], ...] = Field(
         min_length=1, max_length=MOST_PARTS
     )
@@ -119,11 +119,6 @@ class Network(Part):
     @property
     def linear(self) -> bool:
         """Whether it is `prepare`'s result times `weight_0`, plus any `bias_0`."""
-        return False
-
-    @property
-    def tabular(self) -> bool:
-        """Whether its input is one of so many states, as a one-hot."""
         return False
 
     def input_size(self, layout: Layout) -> int:

@@ -4,7 +4,7 @@ import math
 
 from pydantic import PositiveFloat, PositiveInt
 
-from option_zoo.base.schema import Schema
+from option_zoo.base import Schema
 
 
 class Robot(Schema):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from itertools import groupby
+from operator import attrgetter
 from typing import Annotated, Any, Self
 
 import gymnasium as gym
@@ -10,9 +11,7 @@ import numpy as np
 from pydantic import Field as Tagged
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
-from option_zoo.base.schema import Schema
+from option_zoo.base import Array, OptionZooError, Schema
 
 MOST_VALUES = 1_000_000
 MOST_FIELDS = 1_000
@@ -143,10 +142,12 @@ class ObservationSpec(Schema):
         keys = [entry.key for entry in self.entries]
         shapes = [entry.shape if entry.first is None else None for entry in self.entries]
 
+        shape_of = attrgetter("shape")
+
         def read(observation: Any) -> Array:
             try:
-                parts = [observation[key] if key else observation for key in keys]
-                if [part.shape for part in parts] == shapes:
+                parts = tuple(map(observation.__getitem__, keys)) if keys[0] else (observation,)
+                if list(map(shape_of, parts)) == shapes:
                     return np.concatenate(parts, None, dtype=np.float32)[None]
             except (LookupError, TypeError, AttributeError):
                 pass  # `flatten` converts it, or says what is wrong.

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 
 
 def check_writable(folder: Path) -> None:

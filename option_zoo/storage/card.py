@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from option_zoo.base.schema import Schema, parse
+from option_zoo.base import Schema, parse
 from option_zoo.spec.architecture import Architecture
 from option_zoo.spec.config import Config
 from option_zoo.storage.folder import RECIPE, read_config

@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from option_zoo.base.errors import OptionZooError, warn
-from option_zoo.base.schema import parse
+from option_zoo.base import OptionZooError, parse, warn
 from option_zoo.spec.config import FORMAT_VERSION, Config
 from option_zoo.storage.atomic import check_writable
 from option_zoo.storage.parsing import (

@@ -9,7 +9,7 @@ from pathlib import Path
 import huggingface_hub as hub
 from huggingface_hub import errors
 
-from option_zoo.base.errors import OptionZooError, warn
+from option_zoo.base import OptionZooError, warn
 from option_zoo.storage.card import LIBRARY
 from option_zoo.storage.folder import CONFIG, CONTROLLER, DOCUMENTS, LARGEST, WEIGHTS, read_config
 from option_zoo.storage.parsing import check_size

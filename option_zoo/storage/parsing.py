@@ -12,7 +12,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 
 # In bytes. The zoo's largest are about a hundredth of these.
 LARGEST_JSON = 16 * 2**20

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from option_zoo.base.errors import whole_number
+from option_zoo.base import whole_number
 from option_zoo.storage.card import card_of
 from option_zoo.storage.folder import CARD, RESULTS, RESULTS_CSV, read_config
 from option_zoo.storage.hub import check_repo, upload

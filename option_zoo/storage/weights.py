@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.spec.config import Config
 from option_zoo.spec.parts import Stored

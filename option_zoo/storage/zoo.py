@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from importlib.resources import files
 from pathlib import Path
 
-from option_zoo.base.errors import OptionZooError, suggest
+from option_zoo.base import OptionZooError, suggest
 from option_zoo.spec.config import Config
 from option_zoo.storage.folder import read_config
 

@@ -12,8 +12,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from option_zoo.base.errors import OptionZooError, suggest
-from option_zoo.base.schema import Schema
+from option_zoo.base import OptionZooError, Schema, suggest
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.runtime.features import reads_plainly
 

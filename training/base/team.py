@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 
 # A worker that is silent for this long is taken for lost. One that dies is noticed at once.
 PATIENCE = timedelta(minutes=30)

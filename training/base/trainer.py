@@ -9,9 +9,8 @@ import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError, suggest
-from option_zoo.base.schema import Kinds, Schema
+from option_zoo.base import Array, OptionZooError, Schema, suggest
+from option_zoo.base.schema import Kinds
 from option_zoo.methods.settings import MethodSettings
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.runtime.hierarchy import part_of, prefixed

@@ -15,7 +15,7 @@ from gymnasium.vector import VectorEnv
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 from option_zoo.base.seeds import draw_seeds, generator
 from option_zoo.learning.minibatches import clipped_surrogate, descend, shuffles
 from option_zoo.learning.normalisers import Moments

@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.learning.critic import Critic
 from option_zoo.learning.normalisers import Moments
 from option_zoo.model.ops import ops_like

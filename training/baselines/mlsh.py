@@ -9,7 +9,7 @@ from typing import Literal
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 
 from ..base.trainer import Context, trains
 from ..phases.warm_start import JointPhase, WarmStart

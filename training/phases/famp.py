@@ -10,8 +10,7 @@ import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.base.seeds import draw_seeds, generator
 from option_zoo.learning.minibatches import clip_gradients
 from option_zoo.methods import make_rule

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 from option_zoo.base.seeds import draw_seeds, generator
 from option_zoo.envs.goals import Goals
 from option_zoo.learning.hindsight import Relabelled, Strategy, check_rewards, relabel

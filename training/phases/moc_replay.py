@@ -12,9 +12,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
-from option_zoo.base.schema import Schema
+from option_zoo.base import Array, OptionZooError, Schema
 from option_zoo.base.seeds import generator
 from option_zoo.learning.action_values import ActionValues
 from option_zoo.learning.denormals import flushing_denormals

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.rollout.agent import ActorWrapper
 from option_zoo.runtime.actor import Actor
 

@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from pydantic import PositiveInt
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 from option_zoo.base.seeds import draw_seeds, generator
 from option_zoo.model.likelihood import Batch
 from option_zoo.rollout.collector import Collector

@@ -11,9 +11,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
-from option_zoo.base.schema import parse
+from option_zoo.base import Array, OptionZooError, parse
 from option_zoo.base.seeds import generator
 from option_zoo.learning.critic import Critic, state_layer
 from option_zoo.learning.minibatches import clipped_surrogate, descend, shuffles

@@ -15,8 +15,7 @@ from filelock import FileLock, Timeout
 from pydantic import NonNegativeInt
 from torch import Tensor
 
-from option_zoo.base.errors import OptionZooError
-from option_zoo.base.schema import Schema, parse
+from option_zoo.base import OptionZooError, Schema, parse
 from option_zoo.model.hierarchy import as_arrays, as_tensors
 from option_zoo.storage.atomic import check_writable, clear_leftovers, write_file, writing
 from option_zoo.storage.folder import LOG, RECIPE

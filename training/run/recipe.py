@@ -17,8 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from option_zoo.base.errors import OptionZooError, suggest
-from option_zoo.base.schema import Schema, parse
+from option_zoo.base import OptionZooError, Schema, parse, suggest
 from option_zoo.envs import outside_reach
 from option_zoo.envs.introspection import AnyEnv, spaces_of
 from option_zoo.runtime.heads import action_of

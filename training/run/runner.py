@@ -15,10 +15,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError, parse
 from option_zoo.base.progress import progress_bar
-from option_zoo.base.schema import parse
 from option_zoo.base.threads import one_thread
 from option_zoo.model.hierarchy import as_arrays, as_tensors
 from option_zoo.options import Options, load

@@ -2,7 +2,7 @@
 
 import torch
 
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import OptionZooError
 from option_zoo.envs.introspection import AnyEnv, describe_robot, spaces_of
 from option_zoo.methods import make_rule
 from option_zoo.model.hierarchy import OptionsModel

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.methods.graph.territory import Territory
 from option_zoo.rollout.agent import ActorWrapper
 from option_zoo.runtime.actor import Actor
@@ -114,7 +114,7 @@ class Explorer(ActorWrapper):
     def start(self, obs: Array, task: Array, memory: Array) -> Array:
         self.time, self._turns = 0, np.zeros(0, int)
         self._walks = [_Walk(*self._known, self._rng) for _ in obs] if self._known else []
-        option = np.zeros(len(obs), np.int64)
+        option, self._live = np.zeros(len(obs), np.int64), self._walks
         self._advance(obs, option, memory, np.ones(len(obs), bool))
         return option
 
@@ -130,7 +130,8 @@ class Explorer(ActorWrapper):
                 self._turns = np.append(self._turns, self._rng.permutation(self.option_count))
             option[ends] = self._turns[self.time // self._hold]
             return
-        self._live = [self._walks[int(number)] for number in memory[:, 0].tolist()]
+        if len(self._live) != len(obs):
+            self._live = [self._walks[int(number)] for number in memory[:, 0]]
         for row, walk in enumerate(self._live):
             walk.step(position := obs[row, self._position])
             if ends[row]:

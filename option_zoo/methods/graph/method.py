@@ -9,8 +9,7 @@ from typing import Any, cast
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
-from option_zoo.base.arrays import Array
-from option_zoo.base.errors import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.envs.goals import KEYS, Goals
 from option_zoo.envs.introspection import AnyEnv
 from option_zoo.learning.hindsight import check_rewards

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.signal import lfilter
 from scipy.sparse.csgraph import dijkstra
+from scipy.spatial.distance import cdist
 
-from option_zoo.base.arrays import Array
+from option_zoo.base import Array
 from option_zoo.runtime.places import MOST_LANDMARKS, Places
 from option_zoo.runtime.routes import Routes, squared_distances
 
@@ -39,12 +40,14 @@ class Territory:
 
     def __init__(self, places: Places, points: Array, edges: Array) -> None:
         self.places, self.points = places, points
-        self._edges = {(a, b) for a, b in edges.tolist()}
+        self._edges = {a * MOST_LANDMARKS + b for a, b in edges.tolist()}
         self._failures = points[:0]
 
     @property
     def edges(self) -> Array:
-        return np.array(sorted(self._edges), np.int32).reshape(-1, 2)
+        return np.column_stack(
+            np.divmod(np.sort(np.fromiter(self._edges, np.int32)), MOST_LANDMARKS)
+        )
 
     def routes(self) -> Routes:
         return Routes(self.points, self.edges, self.places.lookahead)
@@ -52,13 +55,13 @@ class Territory:
     def visit(self, position: Array, before: int | None) -> int:
         """The landmark here. It is joined to the one `before`, and to any other within reach."""
         distances = squared_distances(self.points, position)
-        near = np.flatnonzero(distances <= self.places.spacing**2).tolist()
+        near = (distances <= self.places.spacing**2).nonzero()[0].tolist()
         if near or len(self.points) == MOST_LANDMARKS:
             here = int(distances.argmin())
         else:
             here, self.points = len(self.points), np.vstack([self.points, position])
         others = {*near, here if before is None else before} - {here}
-        self._edges |= {(min(here, other), max(here, other)) for other in others}
+        self._edges |= {min(here, other) * MOST_LANDMARKS + max(here, other) for other in others}
         return here
 
     def failed(self, probe: Array) -> None:
@@ -82,17 +85,17 @@ class Territory:
         order = travel.argsort()[: np.isfinite(travel).sum()]
         starts = np.append(order[:40], rng.permutation(order[40:])[:60])
         probes = points[starts, None] + 3 * unit * directions  # [S, K, G]
-        start, seen = np.isfinite(
-            dijkstra(routes.lengths, indices=starts, limit=10 * unit)
-        ).nonzero()
-
-        def bump(gaps: Array) -> Array:
-            return np.exp(np.einsum("...g,...g", gaps, gaps) / (-2 * (1.4 * unit) ** 2))
-
-        first = np.flatnonzero(np.diff(start, prepend=-1))
-        density = np.add.reduceat(bump(probes[start] - points[seen, None]), first)
+        seen = np.isfinite(dijkstra(routes.lengths, indices=starts, limit=10 * unit))
+        near = seen.any(0)
         failures = self._failures[squared_distances(self._failures, points[here]).argsort()[:150]]
-        density += 2 * bump(probes[:, :, None] - failures).sum(2)
+        gaps = cdist(
+            probes.reshape(-1, points.shape[1]), np.vstack([points[near], failures]), "sqeuclidean"
+        )
+        bumps = np.exp(np.minimum(gaps / (2 * (1.4 * unit) ** 2), 80, dtype=np.float32) * -1)
+        weights = np.pad(
+            seen[:, near].astype(np.float32), [(0, 0), (0, len(failures))], constant_values=2
+        )
+        density = (bumps.reshape(*probes.shape[:2], -1) @ weights[..., None])[..., 0]
         cost = 4 * np.sqrt(travel[starts, None] + 1) + 10 * density
         best = np.unravel_index(cost.argmin(), cost.shape)
         return points[starts[best[0]]], probes[best]
