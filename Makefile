@@ -1,18 +1,32 @@
-PYTHON ?= python3
-BIN := .venv/bin
-READY := .venv/.ready
+WINDOWS := $(filter Windows_NT,$(OS))
+PYTHON ?= $(if $(WINDOWS),python,python3)
+VENV ?= .venv
+BIN := $(VENV)/$(if $(WINDOWS),Scripts,bin)
+READY := $(VENV)/.ready
+CONSTRAINTS ?= constraints.txt
+PIP := $(BIN)/python -m pip
+export PYTHONUTF8 = 1
 export ORT_DISABLE_TELEMETRY = 1
+
+# PyPI's torch for Linux brings 3 GB of CUDA. Take the CPU build, unless there is an NVIDIA GPU or
+# pip has been pointed at other sources. `make TORCH_INDEX=` always takes pip's own choice.
+TORCH_INDEX ?= $(shell test "$$(uname)" = Linux && ! command -v nvidia-smi >/dev/null && \
+	! $(PYTHON) -m pip config list 2>/dev/null | grep -qE 'index-url|find-links' && \
+	echo https://download.pytorch.org/whl/cpu)
 
 # The folder with onnxruntime's include/ and lib/. The default is fetched from conda-forge.
 ONNXRUNTIME_ROOT ?= build/onnxruntime
 
-.PHONY: demo test lint cards cpp cpp-demo
+.PHONY: demo test test-oldest lint cards cpp cpp-demo
 
 demo: $(READY)  ## Adapt to a test maze and draw the ant's paths.
 	$(BIN)/python examples/demo.py
 
 test: $(READY) build/oldest-onnxruntime
 	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-oldest: build/oldest.txt  ## The tests, on the oldest versions that pyproject.toml allows.
+	$(MAKE) test VENV=build/oldest-venv CONSTRAINTS=$<
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -32,13 +46,19 @@ cpp-demo: cpp $(READY)  ## Run it in closed loop with the simulated ant.
 	$(BIN)/python examples/cpp/simulate.py build/cpp/control_loop $(if $(PERIOD),--period $(PERIOD))
 
 build/oldest-onnxruntime: | $(READY)  # The oldest that we support, for one test.
-	$(BIN)/python -m pip install --quiet --no-deps --target $@ 'onnxruntime==1.24.*'
+	$(PIP) install --quiet --no-deps --target $@ \
+		'onnxruntime==1.19.*; python_version < "3.13"' 'onnxruntime==1.24.*; python_version >= "3.13"'
+
+build/oldest.txt: pyproject.toml
+	mkdir -p build
+	sed -n 's/^    "\([A-Za-z-]*\)>=\([0-9.]*\).*/\1==\2/p' $< > $@
 
 build/onnxruntime:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, or set ONNXRUNTIME_ROOT."; exit 1; }
 	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge 'onnxruntime-cpp=*=*cpu'
 
-$(READY): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+$(READY): pyproject.toml $(CONSTRAINTS)
+	$(PYTHON) -m venv $(VENV)
+	$(if $(TORCH_INDEX),$(PIP) install --quiet --constraint $(CONSTRAINTS) --index-url $(TORCH_INDEX) torch)
+	$(PIP) install --quiet --constraint $(CONSTRAINTS) --editable ".[dev]"
 	touch $@

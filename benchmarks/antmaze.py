@@ -1,4 +1,4 @@
-"""antmaze-v5-famp-4opt beyond its card. Give `export` or `terminations`."""
+"""antmaze-v5-famp-4opt beyond its card. Give `export`, `terminations` or `defaults`."""
 
 import sys
 import tempfile
@@ -38,4 +38,25 @@ def terminations() -> None:
         print(f"seed {seed}: {result.success_rate:.0%} with options of fixed length", flush=True)
 
 
-{"export": export, "terminations": terminations}[sys.argv[1]]()
+def defaults() -> None:
+    """With no argument changed, so that an episode goes on after its first success."""
+    ring = ["######", "#....#", "#.#..#", "#...##", "######"]  # Like no maze that was tuned on.
+    mazes = {"UMaze": 5000, "Medium": 10_000, "Large": 20_000, "ring": 5000}
+    for name, steps in mazes.items():
+        env = (
+            option_zoo.make_env(f"AntMaze_{name}-v5")
+            if name != "ring"
+            else option_zoo.make_env(
+                "AntMaze_Large-v5", maze_map=[[int(c == "#") for c in row] for row in ring]
+            )
+        )
+        for seed in SEEDS:
+            policy = OPTIONS.adapt(env, steps=steps, seed=seed, progress=False)
+            result = policy.evaluate(env, episodes=30, seed=1000, deterministic=True)
+            print(
+                f"{name}, seed {seed}: {result.success_rate:.0%}, return {result.mean_return:.0f}",
+                flush=True,
+            )
+
+
+{"export": export, "terminations": terminations, "defaults": defaults}[sys.argv[1]]()

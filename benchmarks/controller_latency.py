@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import option_zoo
-from option_zoo.base.threads import one_thread
+from option_zoo.base.process import own_settings
 from option_zoo.export.controller import open_session
 
 env = option_zoo.make_env("option_zoo/AntMaze-v0", task=9)
@@ -23,7 +23,7 @@ steps = {
     "predict": lambda obs, state: policy.predict(obs, state, deterministic=True)[1],
 }
 times: dict[str, list[float]] = {name: [] for name in steps}
-with one_thread():
+with own_settings():
     for _ in range(11):  # In turns, so that both meet the same load on the machine.
         for name, run in steps.items():
             state = np.zeros(session.get_inputs()[1].shape, np.float32)

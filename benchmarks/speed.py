@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse.csgraph  # noqa: F401
 
 import option_zoo
-import option_zoo.adapt
+import option_zoo.adapt.loop
 from option_zoo.training import train
 from option_zoo.training.run.recipe import RECIPES, read_recipe
 

@@ -6,16 +6,17 @@ These runs save after every update, so that kills also land in the middle of wri
 import multiprocessing
 import random
 import signal
+import sys
 import tempfile
 import time
 from pathlib import Path
 
-from option_zoo import load
 from option_zoo.training.run import runner
 
 WARM = {"kind": "warm_start", "updates": 24, "batches_per_update": 1, "envs_per_task": 1}
 FAMP = {"kind": "famp", "updates": 24, "tasks_per_update": 2, "learn_step_size": True}
 GOALS = {"updates": 24, "episodes_per_update": 2}
+FLAT = {"updates": 40, "envs": 2, "minibatches": 2, "env_kwargs": {"physics": "fast"}}
 RUNS = {
     "warm_start": ("taxi-famp-4opt", [{**WARM, "minibatches": 4}]),
     "famp": (
@@ -25,6 +26,14 @@ RUNS = {
     "sharpen": ("taxi-famp-4opt", [{"kind": "sharpen", "factor": 1.01}] * 60),
     "moc": ("fetchreach-mocher-2opt", [{"kind": "moc", **GOALS}]),
     "moc_replay": ("fetchpush-mocher-3opt", [{"kind": "moc_replay", **GOALS, "rounds": 3}]),
+    "survey": ("antmaze-famp-3opt", [{"kind": "survey", "steps": 10}] * 40),
+    "iopg": ("taxi-iopg-multi", [{"kind": "iopg", "updates": 60, "tasks_per_update": 2}]),
+    "mlsh": (
+        "taxi-mlsh",
+        [{**WARM, "kind": "mlsh", "batches_per_update": 2, "warm_up_batches": 1}],
+    ),
+    "ppo": ("antmaze-ppo", [{**FLAT, "kind": "ppo"}]),
+    "rl2": ("antmaze-rl2", [{**FLAT, "kind": "rl2"}]),
 }
 
 
@@ -43,7 +52,7 @@ def main() -> None:
         process.start()
         return process
 
-    for kind in RUNS:
+    for kind in sys.argv[1:] or RUNS:
         with tempfile.TemporaryDirectory() as base:
             whole, broken, kills = Path(base) / "whole", Path(base) / "broken", 0
             start(kind, whole).join()
@@ -57,7 +66,11 @@ def main() -> None:
                 process.join()
                 kills += process.exitcode == -signal.SIGKILL
             start(kind, broken).join()
-            hashes = {load(each / "checkpoint").config.weights_sha256 for each in (whole, broken)}
+            files = (
+                sorted(x.rglob("model.safetensors")) or sorted(x.glob("*.safetensors"))
+                for x in (whole, broken)
+            )
+            hashes = {each[-1].read_bytes() for each in files}
             print(f"{kind}: {kills} kills, {'the same' if len(hashes) == 1 else 'OTHER'} weights")
 
 

@@ -1,12 +1,13 @@
 """Trained options, frozen."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
 from option_zoo.base import OptionZooError, whole_number
+from option_zoo.base.paths import Source, user_path
+from option_zoo.base.process import torch_defaults
 from option_zoo.policy import Adaptable
 from option_zoo.rollout.binding import bind
 from option_zoo.rollout.option_env import OptionEnv
@@ -14,7 +15,7 @@ from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.spec.config import Config
 from option_zoo.storage.folder import read_documents
 from option_zoo.storage.weights import read_model, write_model
-from option_zoo.storage.zoo import Source, locate
+from option_zoo.storage.zoo import locate
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -41,28 +42,35 @@ class Options(Adaptable):
         """
         if isinstance(env, gym.vector.VectorEnv):
             raise OptionZooError("as_env takes one Env. Wrap each, then put them in a VectorEnv.")
-        return OptionEnv(env, bind(self.config, self.hierarchy, env)[1], deterministic)
+        return OptionEnv(
+            env, bind(self.config, self.hierarchy, env, options_only=True).hierarchy, deterministic
+        )
 
     def action_distribution(self, obs: Any) -> "Distribution":
         """Each option's distribution over actions, with batch shape [observations, options]."""
-        return self.model.action_distribution(self._batch(obs))
+        return self._ask("action_distribution", obs)
 
     def termination(self, obs: Any) -> "Tensor":
         """The probability that each option ends, [observations, options]."""
-        return self.model.termination_probability(self._batch(obs))
+        return self._ask("termination_probability", obs)
 
-    def _batch(self, obs: Any) -> "Tensor":
+    def _ask(self, what: str, obs: Any) -> Any:
         flat = self.config.architecture.observation.flatten(obs)
-        return self._tensor(flat.reshape(-1, flat.shape[-1]))
+        batch = self._tensor(flat.reshape(-1, flat.shape[-1]))
+        with torch_defaults():
+            return getattr(self.model, what)(batch)
 
     def save(self, folder: Source) -> None:
         """Write a checkpoint folder, replacing an earlier save but nothing else."""
-        write_model(Path(folder).expanduser(), self.config, self.hierarchy, self._documents)
+        write_model(user_path(folder), self.config, self.hierarchy, self._documents)
 
-    def push_to_hub(self, repo: str, *, version: int | None = None, private: bool = False) -> str:
+    def push_to_hub(
+        self, repo: str, *, version: int | None = None, private: bool | None = None
+    ) -> str:
         """Publish to OWNER/REPO as one commit and a tag. Returns what to pass to `load`.
 
-        A version that exists is never changed. By default it is the checkpoint's own.
+        A version that exists is never changed. By default it is the checkpoint's own. Without
+        `private`, a new repo takes its owner's default visibility.
         """
         from option_zoo.storage.publish import publish
 

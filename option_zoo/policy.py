@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from option_zoo.base import Array, OptionZooError, whole_number
+from option_zoo.base import Array, OptionZooError, warn, whole_number
+from option_zoo.base.paths import Source, user_path
+from option_zoo.base.process import own_settings, usual_arithmetic
 from option_zoo.base.seeds import evaluation_generator
-from option_zoo.base.threads import one_thread
 from option_zoo.envs.introspection import AnyEnv
 from option_zoo.export import wiring
 from option_zoo.export.controller import Controller
@@ -20,6 +21,7 @@ from option_zoo.rollout.collapse import with_findings
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.rollout.evaluation import Evaluation, evaluate
 from option_zoo.rollout.fields import Bounds, Fields
+from option_zoo.rollout.input_check import InputCheck
 from option_zoo.runtime.actor import Actor, Noises, Steer
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.ops import Given
@@ -27,10 +29,10 @@ from option_zoo.spec.config import Config
 from option_zoo.storage.folder import CONTROLLER
 from option_zoo.storage.parsing import read_bytes
 from option_zoo.storage.weights import read_model, write_model
-from option_zoo.storage.zoo import Source, locate
+from option_zoo.storage.zoo import locate
 
 if TYPE_CHECKING:
-    from option_zoo.adapt import AnyMethod
+    from option_zoo.adapt.updates import AnyMethod
 
 
 class Adaptable(Weighted):
@@ -56,12 +58,14 @@ class Adaptable(Weighted):
 
         Args:
             env: An `Env` or a `VectorEnv`. It is stepped as it is, wrappers included.
-            episodes: The budget in episodes; by default, the checkpoint's.
+            episodes: The budget in episodes; by default, the method's or the checkpoint's.
             steps: The budget in environment steps, in place of `episodes`.
             seed: Seeds the resets and the sampling. None draws a fresh seed.
-            method: A method's name, or an object with `update(policy, episodes)`.
+            method: A method's name, or an object with `update(policy, episodes)`. By default, the
+                checkpoint's own where it suits the task, and otherwise "general".
             fields: What the high-level policy reads: field names and Dict keys, or a mapping from
-                new names to a slice, a Dict key or `(key, slice)`.
+                new names to a slice, a Dict key or `(key, slice)`. Under the name of one of the
+                checkpoint's fields, that says where the field is to be found.
             bounds: The range of those values: `(low, high)`, or one such pair for each field.
             max_episode_steps: Cuts episodes at this length.
             progress: Shows a progress bar on stderr.
@@ -69,11 +73,24 @@ class Adaptable(Weighted):
 
         An error or Ctrl-C on the way carries the policy learned so far as `.policy`.
         """
-        from option_zoo.adapt import Budget, adapt
+        from option_zoo.adapt.loop import Budget, Request, adapt
 
         budget = Budget.of(episodes, steps, self.config.adaptation.episodes)
-        start = Policy(*bind(self.config, self.hierarchy, env, fields, bounds))
-        return adapt(start, env, budget, seed, method, max_episode_steps, progress, callback)
+        ranged = getattr(method, "needs_bounds", method != "general")
+        bound = bind(
+            self.config, self.hierarchy, env, fields, bounds, options_only=True, ranged=ranged
+        )
+        if bound.lacking and self.config.history:
+            warn(
+                f"The observation lacks {', '.join(bound.lacking)}, so the high-level policy "
+                "starts afresh."
+            )
+        request = Request(
+            budget, seed, method, bound.chosen, bound.lacking, max_episode_steps, progress, callback
+        )
+        policy, summary = adapt(Policy(bound.config, bound.hierarchy), env, request)
+        policy._summary = summary
+        return policy
 
 
 class Policy(Adaptable, PolicyView):
@@ -84,14 +101,22 @@ class Policy(Adaptable, PolicyView):
             config = config.replace(kind="policy", checkpoint_sha256=config.weights_sha256)
         super().__init__(config, hierarchy)
         self._rng = np.random.default_rng()
+        self._summary = ""  # A sentence on the `adapt` that made it.
 
     def __repr__(self) -> str:
         episodes = self.config.history[-1].episodes if self.config.history else 0
         return f"<Policy on {self.config.name}@v{self.config.version} after {episodes} episodes>"
 
     @property
+    def method(self) -> str:
+        """The name of the method that last adapted it, or else the checkpoint's own."""
+        return self.config.method or self.config.adaptation.method
+
+    @property
     def history(self) -> list[dict[str, Any]]:
-        """A row for each update: `episodes`, `steps` and `surplus_steps` so far; `mean_return`."""
+        """A row for each update: `episodes`, `steps` and `surplus_steps` so far, its batch's
+        `mean_return` and, where a method that explores measured it, the `policy_return`.
+        """
         return [row.model_dump() for row in self.config.history]
 
     def update(
@@ -104,7 +129,7 @@ class Policy(Adaptable, PolicyView):
 
         The policy-gradient methods refuse episodes that this very policy did not sample.
         """
-        from option_zoo.adapt import update
+        from option_zoo.adapt.updates import update
 
         return update(self, episodes, method)
 
@@ -123,7 +148,7 @@ class Policy(Adaptable, PolicyView):
 
         `compare` runs them again under a uniform high-level policy, and for each option alone.
         """
-        hierarchy = bind(self.config, self.hierarchy, env)[1]
+        hierarchy = bind(self.config, self.hierarchy, env).hierarchy
 
         def run(steer: Steer | None) -> Evaluation:
             actor = Actor(
@@ -131,15 +156,17 @@ class Policy(Adaptable, PolicyView):
             )
             return evaluate(actor, env, episodes, seed, discount, max_episode_steps)
 
-        with one_thread():
+        with own_settings():
+            InputCheck(hierarchy).of_episodes((result := run(None)).episodes)
             return with_findings(
-                run(None), hierarchy, run if compare else None, evaluation_generator(seed)
+                result, hierarchy, run if compare else None, evaluation_generator(seed)
             )
 
     def seed(self, seed: int) -> None:
         """Seed the generator with which `predict` samples."""
         self._rng = np.random.default_rng(whole_number("seed", seed))
 
+    @usual_arithmetic()
     def predict(
         self,
         obs: Any,
@@ -158,9 +185,14 @@ class Policy(Adaptable, PolicyView):
         if np.count_nonzero(finite := np.isfinite(rows)) < rows.size:
             where = actor.observation.describe(np.argwhere(~finite)[0, 1])
             raise OptionZooError(f"The observation is not finite in {where}.")
+        self._check.of_rows(rows, state is None)
         state = self._state(state, episode_start, len(rows))
         action = actor.step(rows, state, None if deterministic else self._noise(len(rows)))[0]
         return action.reshape(flat.shape[:-1] + action.shape[1:])[()], state
+
+    @cached_property
+    def _check(self) -> InputCheck:
+        return InputCheck(self.hierarchy)
 
     @cached_property
     def _actor(self) -> Actor:
@@ -236,14 +268,19 @@ class Policy(Adaptable, PolicyView):
             metadata=metadata,
             wrappers_in_controller=wrappers_in_controller,
         )
-        write_controller(Path(path).expanduser(), self.config, self.hierarchy, self.id, settings)
+        write_controller(user_path(path), self.config, self.hierarchy, self.id, settings)
 
     def save(self, folder: Source) -> None:
         """Write a self-contained folder, replacing an earlier saved policy but nothing else."""
-        write_model(Path(folder).expanduser(), self.config, self.hierarchy, {})
+        write_model(user_path(folder), self.config, self.hierarchy, {})
 
     def push_to_hub(
-        self, repo: str, *, version: int = 1, private: bool = False, onnx: bool | Source = False
+        self,
+        repo: str,
+        *,
+        version: int = 1,
+        private: bool | None = None,
+        onnx: bool | Source = False,
     ) -> str:
         """Publish to OWNER/REPO as one commit and a tag. Returns what to pass to `load_policy`.
 
@@ -256,7 +293,7 @@ class Policy(Adaptable, PolicyView):
             if onnx is True:
                 self.export_onnx(folder / CONTROLLER)
             elif onnx is not False:
-                data = read_bytes(Path(onnx).expanduser())
+                data = read_bytes(user_path(onnx))
                 if Controller(data, str(onnx)).metadata.policy_id != self.id:
                     raise OptionZooError(
                         f"{onnx} was exported from another policy. Export this one again."

@@ -12,6 +12,8 @@ from urllib.parse import parse_qs, urlsplit
 import yaml
 
 TOKEN = "hf_for_tests"
+# Some of those at https://huggingface.co/docs/hub/repositories-licenses.
+LICENCES = {"mit", "apache-2.0", "bsd-3-clause", "cc-by-4.0", "gpl-3.0", "other", "unknown"}
 
 
 @dataclass
@@ -30,7 +32,27 @@ class Repo:
 
 
 class Refusal(Exception):
-    pass
+    """A status, and then any of an error code, a commit and a body."""
+
+
+def card_errors(card):
+    """By the Hub's specification of a model card's metadata."""
+    found = re.match(r"---\n(.*?)\n---", card, re.S)
+    data = yaml.safe_load(found[1]) if found else {}
+    if data.get("license", "other") not in LICENCES:
+        yield '"license" must be one of the known identifiers'
+    if not re.fullmatch(r"[a-z0-9.-]+", data.get("license_name", "x")):
+        yield '"license_name" fails to match the required pattern'
+    for result in (each for model in data.get("model-index", ()) for each in model["results"]):
+        if not re.fullmatch(r"(?:[\w-]+/)?[\w.-]+", result["dataset"]["type"], re.ASCII):
+            yield '"dataset.type" fails to match the required pattern'
+        if not (result["dataset"].get("name") and result["task"].get("type") and result["metrics"]):
+            yield "a result needs a task, a named dataset and metrics"
+
+
+def check_card(card):
+    if found := list(card_errors(card)):
+        raise Refusal(400, None, None, {"errors": [{"message": each} for each in found]})
 
 
 class FakeHub:
@@ -43,6 +65,7 @@ class FakeHub:
 
     def clear(self):
         self.repos, self.blobs, self.requests = {}, {}, []
+        self.default_visibility = "public"  # An organisation may choose otherwise.
         self.before_request = lambda method, path: None
 
     def add(self, name, files, private=False):
@@ -53,10 +76,11 @@ class FakeHub:
         path, query = urlsplit(url).path, parse_qs(urlsplit(url).query)
         self.requests.append((method, path, signed_in))
         self.before_request(method, path)
+        if path == "/api/validate-yaml":
+            check_card(json.loads(body)["content"])
+            return {}
         if method == "POST" and not signed_in:
             raise Refusal(401, None)
-        if path == "/api/validate-yaml":
-            return {}
         if path == "/api/repos/create":
             return self._create(json.loads(body))
         if path == "/api/models":
@@ -89,10 +113,12 @@ class FakeHub:
 
     def _create(self, request):
         name = f"{request['organization']}/{request['name']}"
-        if name not in self.repos:
-            self.add(
-                name, {}, bool(request.get("private") or request.get("visibility") == "private")
-            )
+        if name in self.repos:
+            raise Refusal(409, None, None, {"url": f"{self.url}/{name}"})
+        if len(request["name"]) > 96 or re.search(r"--|\.\.|^[.-]|[.-]$", request["name"]):
+            raise Refusal(400, None)
+        visibility = request.get("visibility", self.default_visibility)
+        self.add(name, {}, visibility == "private")
         return {"url": f"{self.url}/{name}"}
 
     def _revision(self, name, repo, sha, rest, body):
@@ -126,6 +152,7 @@ class FakeHub:
                 files[value["path"]] = self.blobs[value["oid"]]
             elif kind == "deletedFile":
                 del files[value["path"]]
+        check_card(files.get("README.md", b"").decode())
         sha = repo.commit(files)
         return {"commitOid": sha, "commitUrl": f"{self.url}/{name}/commit/{sha}"}
 
@@ -156,6 +183,7 @@ class _Handler(BaseHTTPRequestHandler):
                 data = json.dumps(answer).encode()
         except Refusal as refusal:
             status, *values = refusal.args
+            data = json.dumps(values[2] if len(values) > 2 else {}).encode()
             headers = dict(zip(("X-Error-Code", "X-Repo-Commit"), values, strict=False))
         self.send_response(status)
         for name, value in {**headers, "Content-Length": len(data)}.items():

@@ -10,8 +10,11 @@ from tiny_goals import POINT_RECIPE, REPLAY_PHASE
 
 from option_zoo.training.run import runner
 
-CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["option_zoo.training", "torch._dynamo"])
+if "forkserver" in multiprocessing.get_all_start_methods():
+    CONTEXT = multiprocessing.get_context("forkserver")
+    CONTEXT.set_forkserver_preload(["option_zoo.training", "torch._dynamo"])
+else:
+    CONTEXT = multiprocessing.get_context("spawn")
 
 _WARM = {"kind": "warm_start", "updates": 6, "batches_per_update": 2, "steps_per_batch": 10}
 _FAMP = {"kind": "famp", "updates": 6, "tasks_per_update": 4, "tasks_per_pass": 1}

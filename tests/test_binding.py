@@ -85,7 +85,7 @@ def test_dict_entries_are_bound_by_key():
 
 def test_an_unread_goal_warns_and_fields_mend_it(tmp_path):
     with pytest.warns(OptionZooWarning, match="'desired_goal' that no network reads"):
-        blind = left_and_right().adapt(Goals(), episodes=60)
+        blind = left_and_right().adapt(Goals(), episodes=60, method="natural_gradient")
     fields, bounds = ["position", "desired_goal"], {"desired_goal": (-2, 2)}
     left_and_right().adapt(Goals(), episodes=60, fields=fields, bounds=bounds).save(tmp_path)
     assert blind.evaluate(Goals(), episodes=30).mean_return < 0.6
@@ -118,7 +118,7 @@ def test_states_outside_the_range_warn_and_bounds_mend_it():
         ({"fields": {"x": slice(0, 5)}}, "within 2 values"),
         ({"fields": {"x": 3}}, "must be a slice"),
         ({"fields": {"x": ("goal", slice(1))}}, "no key 'goal'"),
-        ({"fields": {"move": slice(0, 1)}}, "another name"),
+        ({"fields": {"move": slice(0, 2)}}, "another name"),
         ({"bounds": (4, -4)}, "low below high"),
         ({"bounds": ([0, 0], [1, 1])}, "1 finite values"),
         ({"bounds": {"move": (0, 1)}}, "does not read 'move'"),
@@ -163,7 +163,6 @@ def test_repeated_actions_lengthen_the_recorded_period(batched):
     with pytest.warns(OptionZooWarning) as caught:
         policy = left_and_right().adapt(env)
     assert "period is 0.4 s, not 0.1 s" in str(caught[1].message)
-    assert (
-        policy.config.robot.control_period == policy.adapt(env).config.robot.control_period == 0.4
-    )
+    further = policy.adapt(env, episodes=4)
+    assert policy.config.robot.control_period == further.config.robot.control_period == 0.4
     assert "step" not in vars(inner) | vars(inner.unwrapped)

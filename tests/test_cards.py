@@ -64,8 +64,9 @@ def card_with(words):
 def test_a_users_text_stays_text(words):
     markdown = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     card, plain = ModelCard(card_with(words)), ModelCard(card_with("plain"))
-    assert card.data.to_dict().keys() == plain.data.to_dict().keys()
-    assert card.data.license == card.data.eval_results[0].dataset_name == words
+    assert card.data.to_dict().keys() <= plain.data.to_dict().keys()
+    assert card.data.license in ("other", None)
+    assert card.data.eval_results[0].dataset_name == words
     tags = [re.findall("<[^>]*>", markdown.render(each.text)) for each in (card, plain)]
     assert tags[0] == tags[1]
     tokens = markdown.parse(card.text)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -19,7 +20,7 @@ from option_zoo.training.run import runner
 
 def worker(rank, size, base, kind, overrides, dies_at):
     """Each has a folder of its own, as on machines that share no disk."""
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
     dist.init_process_group("gloo", f"file://{base}/meeting", rank=rank, world_size=size)
     runner.SECONDS_BETWEEN_SNAPSHOTS, step = 0, runner.TRAINERS[kind].step
 
@@ -74,12 +75,34 @@ def test_a_divided_warm_start_keeps_one_model_and_learns(tmp_path):
         assert options.adapt(env, episodes=8).evaluate(env).mean_return > 1.5
 
 
+UNDIVIDED = {"moc", "moc_replay", "ppo", "rl2"}
+# One environment a worker, whose batches are shorter than an episode; and fewer tasks than workers.
+_SHORT_BATCHES = {"updates": 8, "envs_per_task": 1, "batches_per_update": 1, "steps_per_batch": 3}
+_ONE_TASK = {"updates": 2, "tasks_per_update": 1}
+TINY = {
+    "warm_start": [SHORT["warm_start"][1][0] | _SHORT_BATCHES | {"minibatches": 1}],
+    "mlsh": [SHORT["mlsh"][1][0] | _SHORT_BATCHES | {"batches_per_update": 2, "minibatches": 1}],
+    "famp": [SHORT["famp"][1][0] | _ONE_TASK],
+    "iopg": [SHORT["iopg"][1][0] | _ONE_TASK],
+    "survey": [{"kind": "survey"}, {"kind": "famp"} | _ONE_TASK],
+    "sharpen": SHORT["sharpen"][1][:1],
+}
+
+
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("kind", sorted(SHORT.keys() - UNDIVIDED))
+def test_workers_with_no_finished_episode_or_no_task_still_finish(kind, size, tmp_path):
+    outcomes = together(tmp_path, kind, size, [{"phases": TINY[kind]}] * size)
+    assert outcomes == [digest(load(tmp_path / "run-0/checkpoint").hierarchy)] * size
+    assert len({path.read_text() for path in tmp_path.glob("weights-*")}) == 1
+
+
 @pytest.mark.parametrize("kind", ["warm_start", "famp"])
 def test_a_lost_worker_ends_the_run_and_a_restart_resumes_it(kind, tmp_path):
     (broken := tmp_path / "broken").mkdir()
     (outcome,) = together(broken, kind, dies_at=3)
     assert "Lost contact with another worker" in outcome
-    assert together(broken, kind) == together(tmp_path, kind)
+    assert together(broken, kind) == (whole := together(tmp_path, kind)) == [whole[0]] * 2
     assert same_tensors(load(broken / "run-0/checkpoint"), load(tmp_path / "run-0/checkpoint"))
 
 
@@ -96,7 +119,7 @@ def test_restarted_workers_never_meet_what_the_dead_ones_left(tmp_path):
 
 
 def test_what_cannot_be_divided_is_refused(tmp_path):
-    assert all("one process" in outcome for outcome in together(tmp_path, "moc"))
+    assert ["one process" in outcome for outcome in together(tmp_path, "moc")] == [True, True]
     outcomes = together(tmp_path, "famp", overrides=[{}, {"seed": 7}])
     assert "seed was 0 and is now 7" in outcomes[1]
 

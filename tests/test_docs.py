@@ -13,8 +13,8 @@ import pytest
 from tiny import Corridor, left_and_right
 
 import option_zoo
-from option_zoo import adapt
-from option_zoo.methods import Graph, Hindsight, Motion, NaturalGradient, Planner
+from option_zoo.adapt.schedule import Budget
+from option_zoo.methods import General, Graph, Hindsight, Motion, NaturalGradient, Planner
 from option_zoo.pictures import video
 from option_zoo.rollout.collector import Collector
 from option_zoo.training import benchmark
@@ -32,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::option_zoo.OptionZooWarning")
 
 @pytest.fixture
 def small_budgets(monkeypatch):
-    collector, budget, read = Collector.__post_init__, adapt.Budget.of, recipe.read_recipe
+    collector, budget, read = Collector.__post_init__, Budget.of, recipe.read_recipe
     caps = {"updates": 1, "envs_per_task": 2, "batches_per_update": 2, "tasks_per_update": 2}
 
     def short_episodes(self):
@@ -53,7 +53,7 @@ def small_budgets(monkeypatch):
         )
 
     monkeypatch.setattr(Collector, "__post_init__", short_episodes)
-    monkeypatch.setattr(adapt.Budget, "of", few_episodes)
+    monkeypatch.setattr(Budget, "of", few_episodes)
     monkeypatch.setattr(video, "MOST_FRAMES_A_SECOND", 2)
     for module in (runner, benchmark):
         monkeypatch.setattr(module, "read_recipe", small_recipe)
@@ -127,11 +127,26 @@ def keys_of(annotation):
     return set(fields).union(*map(keys_of, inner))
 
 
+def explained_in(text):
+    """The names that stand as code in a sentence or a table. An example alone explains nothing."""
+    prose = re.sub(r"^```.*?^```", "", text, flags=re.DOTALL | re.MULTILINE)
+    return {name for span in re.findall(r"`([^`]+)`", prose) for name in re.findall(r"\w+", span)}
+
+
+def test_a_word_in_passing_is_no_documentation():
+    text = "The seed is fixed.\n```toml\nwidth = 3\n```\n| `rate`, `a.b` | A step's size |"
+    assert explained_in(text) == {"rate", "a", "b"}
+
+
 def test_every_recipe_key_and_public_name_is_documented():
-    words = {page.stem: set(re.findall(r"\w+", page.read_text())) for page in MANUAL}
-    # A learned termination is written as its network, so "logit" is never typed.
-    assert keys_of(recipe.Recipe) - {"logit"} | keys_of(NaturalGradient) <= words["training"]
-    assert keys_of(Graph) | keys_of(Hindsight) <= words["goals"]
-    assert keys_of(Motion) | keys_of(Planner) <= words["few-episodes"]
+    names = {page.stem: explained_in(page.read_text("utf-8")) for page in MANUAL}
     members = {name for each in (option_zoo.Options, option_zoo.Policy) for name in dir(each)}
-    assert {*option_zoo.__all__, *(name for name in members if name[0] != "_")} <= words["api"]
+    wanted = {
+        # A learned termination is written as its network, so "logit" is never typed.
+        "training": keys_of(recipe.Recipe) - {"logit"} | keys_of(NaturalGradient),
+        "goals": keys_of(Graph) | keys_of(Hindsight),
+        "few-episodes": keys_of(Motion) | keys_of(Planner),
+        "any-task": keys_of(General),
+        "api": {*option_zoo.__all__, *(name for name in members if name[0] != "_")},
+    }
+    assert {page: keys - names[page] for page, keys in wanted.items() if keys - names[page]} == {}

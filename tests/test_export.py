@@ -332,5 +332,5 @@ for path in sys.argv[1:]:
     command = [sys.executable, "-c", script, *paths]
     version, *old = subprocess.check_output(command, cwd=OLDEST, text=True).split()
     new = subprocess.check_output(command, cwd=tmp_path, text=True).split()[1:]
-    assert version.startswith("1.24.")
+    assert version.startswith("1.19." if sys.version_info < (3, 13) else "1.24.")
     np.testing.assert_allclose(np.float32(old), np.float32(new), atol=1e-5)

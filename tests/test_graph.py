@@ -76,7 +76,7 @@ def test_point_maze_is_solved_with_no_map(mapped):
 
 def test_it_saves_goes_on_and_plots(mapped, tmp_path):
     mapped.save(tmp_path / "p")
-    assert json.loads((tmp_path / "p/config.json").read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "p/config.json").read_text())["format_version"] == 4
     loaded, env = load_policy(tmp_path / "p"), point_maze()
     assert same_tensors(loaded, mapped)
     further = loaded.adapt(env, steps=50, method=FOR_POINT_MAZE)

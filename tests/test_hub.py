@@ -2,15 +2,18 @@
 
 import json
 import os
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
-from fake_hub import Refusal
+import tomli_w
+from fake_hub import Refusal, card_errors
 from huggingface_hub import constants
 from tiny import KINDS, Corridor, File, left_and_right, same_tensors
 
 from option_zoo import OptionZooError, OptionZooWarning, load, load_policy
+from option_zoo.storage.zoo import bundled
 
 
 def other_options():
@@ -84,7 +87,7 @@ def test_offline(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert same_tensors(load("hf://lab/skills@v1"), left_and_right())
     next(Path(os.environ["HF_HUB_CACHE"]).rglob("snapshots/*/model.safetensors")).unlink()
-    with pytest.raises(OptionZooError, match="model.safetensors.*not in the cache"):
+    with pytest.raises(OptionZooError, match="not in the cache"):
         load("hf://lab/skills@v1")
     with pytest.raises(OptionZooError, match="not in the cache"):
         load("hf://lab/other")
@@ -165,3 +168,123 @@ def test_the_commands(hub, cli, corridor_run):
     assert json.loads(cli("list", "other/*", "--hub", "--json")) == []
     assert "corridor@v4" in cli("info", "hf://lab/skills@v4")
     assert "--allow-import" in cli("benchmark", "hf://lab/skills", status=1)
+
+
+def refusing(hub, *answer, only=""):
+    def refuse(method, path):
+        if only in path:
+            raise Refusal(*answer)
+
+    hub.before_request = refuse
+
+
+@pytest.mark.parametrize("status", [429, 500, 503])
+def test_a_cached_model_loads_after_one_refused_request(hub, status, caplog):
+    load(source := left_and_right().push_to_hub("lab/skills"))
+    refusing(hub, status)
+    hub.requests.clear()
+    assert same_tensors(load(source), left_and_right())
+    assert len(hub.requests) == 1
+    assert "using the cached" in caplog.text
+    with pytest.raises(OptionZooError, match=f"not in the cache.*{status}.*later"):
+        load("hf://lab/other")
+
+
+def test_a_cached_model_loads_while_the_hub_has_not_answered(hub, monkeypatch):
+    load(source := left_and_right().push_to_hub("lab/skills"))
+    monkeypatch.setattr("option_zoo.storage.hub.PATIENCE_WITH_A_COPY", 0.05)
+    loaded, answered = threading.Event(), []
+    hub.before_request = lambda method, path: answered.append(loaded.wait(60))
+    assert same_tensors(load(source), left_and_right())
+    assert answered == []
+    loaded.set()
+
+
+def test_a_failed_update_leaves_the_cached_model_in_use(hub):
+    left_and_right().push_to_hub("lab/skills")
+    load("hf://lab/skills")
+    other_options().push_to_hub("lab/skills", version=2)
+    refusing(hub, 503, only="model.safetensors")
+    assert [load("hf://lab/skills").version for _ in range(2)] == [1, 1]
+    hub.before_request = lambda method, path: None
+    assert load("hf://lab/skills").version == 2
+
+
+@pytest.mark.parametrize("only", ["", "/resolve/"])
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [((403, "GatedRepo"), "is gated"), ((401, "GatedRepo"), "is gated"), ((403,), "refused .403")],
+)
+def test_a_refusal_names_its_cause(hub, answer, message, only):
+    left_and_right().push_to_hub("lab/skills")
+    hub.clear_cache()
+    refusing(hub, *answer, only=only)
+    with pytest.raises(OptionZooError, match=message):
+        load("hf://lab/skills")
+
+
+def test_a_document_that_cannot_be_fetched_is_reported(hub, corridor_run):
+    source = load(corridor_run / "checkpoint").push_to_hub("lab/skills")
+    refusing(hub, 503, only="recipe.toml")
+    with pytest.warns(OptionZooWarning, match="recipe.toml.*503.*loads without it"):
+        assert load(source).name == "corridor"
+
+
+@pytest.mark.parametrize(
+    ("licence", "recorded"),
+    [("MIT", "license: mit"), ("Apache 2.0", "apache-2.0"), ("Our Lab's", "name: our-lab-s")],
+)
+@pytest.mark.parametrize("env", ["cheetah:make", "my lab/a/Ünï-v0"])
+def test_a_card_is_one_that_the_hub_accepts(hub, tmp_path, env, licence, recorded):
+    load("taxi-famp-4opt").save(folder := tmp_path / "taxi")
+    results, recipe = json.loads((folder / "results.json").read_bytes()), {"license": licence}
+    results["protocol"]["env"] = env
+    (folder / "results.json").write_text(json.dumps(results))
+    (folder / "recipe.toml").write_text(tomli_w.dumps({"card": recipe}))
+    load(folder).push_to_hub("lab/taxi")
+    card = hub.repos["lab/taxi"].files()["README.md"].decode()
+    assert recorded in card
+    assert "model-index" in card
+
+
+def test_every_bundled_card_is_one_that_the_hub_accepts():
+    cards = [folder / "README.md" for each in bundled().values() for folder in each.values()]
+    assert {error for card in cards for error in card_errors(card.read_text("utf-8"))} == set()
+    assert len(list(card_errors("---\nlicense: MIT\n---"))) == 1
+
+
+def test_a_refused_card_leaves_no_repo(hub, monkeypatch):
+    monkeypatch.setattr("option_zoo.storage.card._metadata", lambda *_: {"license": "MIT"})
+    with pytest.raises(OptionZooError, match="refuses its card.*license"):
+        left_and_right().push_to_hub("lab/skills")
+    assert hub.repos == {}
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "ppo/agent.zip", "results.json"])
+def test_another_librarys_files_are_safe_without_a_config(hub, name):
+    hub.add("lab/theirs", {name: b"theirs"})
+    with pytest.raises(OptionZooError, match=f"Cannot publish over.*holds {name}"):
+        left_and_right().push_to_hub("lab/theirs")
+    assert hub.repos["lab/theirs"].files() == {name: b"theirs"}
+
+
+def test_a_card_that_a_person_wrote_stays(hub):
+    hub.add("lab/blank", {"README.md": b"---\nlicense: mit\n---\n", ".gitattributes": b""})
+    left_and_right().push_to_hub("lab/blank")
+    repo = hub.repos["lab/blank"]
+    repo.commit(repo.files() | {"README.md": repo.files()["README.md"] + b"Cite us."})
+    hub.add("lab/told", {"README.md": b"Cite us."})
+    for name in ("lab/blank", "lab/told"):
+        with pytest.warns(OptionZooWarning, match="README.md.*left alone"):
+            other_options().push_to_hub(name, version=2)
+        assert hub.repos[name].files()["README.md"].endswith(b"Cite us.")
+    assert b"option_zoo.load" in repo.files()["README.md"]
+
+
+def test_visibility_is_the_owners_default_unless_it_is_given(hub, cli):
+    hub.default_visibility = "private"
+    left_and_right().push_to_hub("lab/a")
+    left_and_right().push_to_hub("lab/b", private=False)
+    cli("publish", "taxi-famp-4opt", "lab/c")
+    cli("publish", "taxi-famp-4opt", "lab/d", "--public")
+    assert [repo.private for repo in hub.repos.values()] == [True, False, True, False]

@@ -1,9 +1,10 @@
+import gymnasium as gym
 import imageio.v3 as imageio
 import matplotlib
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex, to_rgb
-from tiny import Corridor, left_and_right
+from tiny import Corridor, left_and_right, make_options
 
 from option_zoo import load, make_env
 from option_zoo.pictures import curves, video
@@ -17,7 +18,7 @@ def test_paths_take_the_colour_of_their_option():
     policy = left_and_right().adapt(Corridor(), episodes=0)
     (lines,) = Behaviour(policy, Corridor()).paths().axes[0].collections
     rising = [end[1] > start[1] for start, end in lines.get_segments()]
-    assert len(rising) == 5 * 19
+    assert len(rising) == 5 * 20
     assert list(map(to_hex, lines.get_colors())) == [colour(up).lower() for up in rising]
 
 
@@ -118,3 +119,18 @@ def test_the_window_follows_the_policy_until_it_is_closed(monkeypatch):
 def test_mistakes_write_nothing(arguments, message, cli, tmp_path):
     assert message in cli(*arguments, status=1)
     assert not list(tmp_path.iterdir())
+
+
+def test_paths_on_a_lake_lie_on_its_tiles():
+    env = gym.make("FrozenLake-v1")
+    axes = Behaviour(make_options(env).adapt(env, episodes=0), env).paths().axes[0]
+    assert len(axes.patches) == 4  # The holes.
+    steps = np.diff(axes.collections[0].get_segments(), axis=1)
+    assert set(abs(steps).sum(2).round(6).flat) == {0, 1}
+
+
+def test_paths_in_a_point_maze_show_their_goals():
+    env = make_env("PointMaze_UMaze-v3", max_episode_steps=5)
+    axes = Behaviour(make_options(env).adapt(env, episodes=0), env, episodes=1).paths().axes[0]
+    goal = env.reset(seed=0)[0]["desired_goal"]
+    np.testing.assert_allclose(axes.lines[0].get_xydata(), [goal], atol=1e-6)

@@ -46,6 +46,7 @@ def test_values_equal_those_of_step_by_step_backups(length):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Adapting has not beaten")
 @pytest.mark.parametrize(("odds", "action"), [(0.2, 4), (0.85, 5)])
 def test_a_lucky_or_unlucky_try_does_not_settle_a_random_transition(odds, action):
     env = Gamble(odds)
@@ -82,6 +83,7 @@ def test_the_last_row_of_a_cut_log_is_not_taken_for_a_step_that_led_nowhere(tmp_
     assert policy.model.experience.sum_counts.nonzero().tolist() == [[0, 1, 1], [1, 0, 3]]
 
 
+@pytest.mark.filterwarnings("ignore:The budget was too small")
 def test_another_method_can_take_over():
     env, options = KINDS["tabular"]()
     planned = options.adapt(env, episodes=2, method="planner")

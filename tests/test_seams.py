@@ -29,6 +29,7 @@ def searched(start, episodes):
     return start.adapt(Corridor(), episodes=episodes, method=method, progress=False)
 
 
+@pytest.mark.filterwarnings("ignore:Adapting has not beaten")
 def test_a_new_activation_feature_and_method_save_load_and_export(tmp_path):
     policy = searched(left_and_right(), 60)
     assert policy.method_state()["score"] > 1.2
@@ -140,5 +141,5 @@ def test_a_function_imports_our_modules_only_to_put_off_a_heavy_library(monkeypa
                 module = node.module.replace("option_zoo.training", "training")
                 names = {f"{module}.{each.name}" for each in node.names} & graph.modules
                 found |= names or {module}
-    assert "option_zoo.adapt" in found
+    assert "option_zoo.adapt.loop" in found
     assert {name for name in found if not heavy & graph.find_upstream_modules(name)} == set()

@@ -100,6 +100,7 @@ def test_a_huge_file_is_not_read(name, saved):
         load(saved)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows keeps no pipes in folders.")
 def test_a_pipe_is_not_read(saved):
     (saved / "model.safetensors").unlink()
     os.mkfifo(saved / "model.safetensors")
@@ -124,6 +125,7 @@ def test_a_huge_file_on_the_hub_is_not_downloaded(hub, monkeypatch):
         load(source)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Links need rights.")
 def test_a_link_cannot_bring_in_a_file_of_the_users(saved, tmp_path):
     (tmp_path / "diary").write_text("Private.")
     (saved / "README.md").symlink_to(tmp_path / "diary")

@@ -80,6 +80,7 @@ def test_generated_cards_are_fresh():
 
 
 @pytest.mark.parametrize("source", ZOO)
+@pytest.mark.filterwarnings("ignore:The budget was too small")
 def test_the_exported_file_follows_predict(source, tmp_path):
     env, defaults = held_out_env(source, max_episode_steps=300), load(source).config.adaptation
     policy = load(source).adapt(env, episodes=1 if "fetch" in source else defaults.episodes // 6)

@@ -1,6 +1,7 @@
 """Scoring a checkpoint on its recipe's tasks."""
 
 import multiprocessing
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing
@@ -63,7 +64,9 @@ class _Job:
         adapt, done = options.adapt, 0
         for budget in self.budgets:
             left: Any = {self.unit: budget - done}
-            policy = adapt(env, **left, seed=self.seed, max_episode_steps=limit, progress=False)
+            with warnings.catch_warnings():  # The scores will show that.
+                warnings.filterwarnings("ignore", "Adapting (has not|made)|The budget was too")
+                policy = adapt(env, **left, seed=self.seed, max_episode_steps=limit, progress=False)
             # With no state but the policy, going on from whole batches equals starting again.
             whole = self.unit == "episodes" and budget % method.episodes_per_update == 0
             if whole and method.resumable:

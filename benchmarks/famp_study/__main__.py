@@ -13,11 +13,11 @@ from filelock import FileLock, Timeout
 from report import write_report
 from saved import append, read_curves
 
-from option_zoo.base.threads import one_thread
+from option_zoo.base.process import own_settings
 
 
 def measure(name: str, seed: int) -> None:
-    with suppress(Timeout), FileLock(RUNS / f"{name} {seed}.lock", blocking=False), one_thread():
+    with suppress(Timeout), FileLock(RUNS / f"{name} {seed}.lock", blocking=False), own_settings():
         if not any((curve.name, curve.seed) == (name, seed) for curve in read_curves()):
             append(ENTRIES[name].measure(name, seed))
 

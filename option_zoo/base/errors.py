@@ -24,7 +24,7 @@ def warn(message: str) -> None:
     package, level, frame = str(Path(__file__).parents[1]), 1, inspect.currentframe()
     while frame is not None and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, OptionZooWarning, stacklevel=level)
+    warnings.warn(printable(message), OptionZooWarning, stacklevel=level)
 
 
 def suggest(found: str, known: Iterable[str]) -> str:
@@ -44,3 +44,8 @@ def whole_number(name: str, value: Any, least: int = 0, most: int | None = None)
         limits = f"of at least {least}" if most is None else f"from {least} to {most}"
         raise OptionZooError(f"{name} must be a whole number {limits}, not {value!r}.")
     return int(value)
+
+
+def printable(text: object) -> str:
+    """Text from a checkpoint must not send escape codes to the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in str(text))

@@ -19,6 +19,11 @@ class Bar:
             self._bar.set_postfix_str(f"return {mean_return:.4g}", refresh=False)
         self._bar.update(amount)
 
+    def show(self, done: int, total: float, unit: str, mean_return: float | None) -> None:
+        """For work whose size or unit may change on the way."""
+        self._bar.total, self._bar.unit = int(total), unit
+        self.advance(done - self._bar.n, mean_return)
+
 
 @contextmanager
 def progress_bar(title: str, total: int, unit: str, show: bool, done: int = 0) -> Iterator[Bar]:

@@ -1,5 +1,6 @@
 """The `option-zoo` command. Commands import what they need, so `--help` does not wait for torch."""
 
+import io
 import sys
 import warnings
 from typing import Any
@@ -7,9 +8,8 @@ from typing import Any
 import typer
 
 from option_zoo.base import OptionZooError
-from option_zoo.base.errors import OptionZooWarning
+from option_zoo.base.errors import OptionZooWarning, printable
 from option_zoo.cli import browse, deploy, learn, share, use, watch
-from option_zoo.cli.arguments import printable
 
 app = typer.Typer(
     help="Trained hierarchical-RL skills, and the runtime that puts them to work.",
@@ -35,12 +35,15 @@ for command in (
 
 def main(arguments: list[str] | None = None) -> None:
     show_warning = warnings.showwarning
+    for stream in (sys.stdout, sys.stderr):  # Windows redirects in cp1252, which lacks our signs.
+        if isinstance(stream, io.TextIOWrapper) and stream.errors in ("strict", "surrogateescape"):
+            stream.reconfigure(errors="replace")
 
     def show_ours_plainly(message: Any, category: Any, *details: Any) -> None:
         if category is OptionZooWarning:
             print(f"Warning: {printable(message)}", file=sys.stderr)
         else:
-            show_warning(message, category, *details)
+            show_warning(printable(message), category, *details)
 
     with warnings.catch_warnings():
         warnings.showwarning = show_ours_plainly  # type: ignore[assignment]

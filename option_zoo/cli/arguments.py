@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from option_zoo.base import OptionZooError
+from option_zoo.base.errors import printable
 
 Source = Annotated[
     str, typer.Argument(help="A name in the zoo, NAME@vN, a folder, or hf://OWNER/REPO[@vN].")
@@ -16,7 +17,10 @@ Source = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress bar.")]
 EnvId = Annotated[
-    str | None, typer.Option("--env", help="A Gymnasium id. Default: the one it was made on.")
+    str | None,
+    typer.Option(
+        "--env", help="A Gymnasium id or MODULE:FUNCTION. Default: the one it was made on."
+    ),
 ]
 EnvArgs = Annotated[
     list[str] | None,
@@ -24,7 +28,11 @@ EnvArgs = Annotated[
 ]
 Task = Annotated[int | None, typer.Option(help="Short for --env-arg task=N.")]
 AllowImport = Annotated[
-    bool, typer.Option("--allow-import", help="Let a checkpoint's recipe import its module.")
+    bool,
+    typer.Option(
+        "--allow-import",
+        help="Let the model's recipe or environment import its module, or read its files.",
+    ),
 ]
 MaxEpisodeSteps = Annotated[int | None, typer.Option(help="Cut episodes at this length.")]
 
@@ -64,11 +72,6 @@ def numbers(flag: str, text: str | None) -> list[int]:
 
 def report(data: Any, as_json: bool, text: str) -> None:
     print(json.dumps(data, indent=2) if as_json else printable(text))
-
-
-def printable(text: object) -> str:
-    """Text from a checkpoint must not send escape codes to the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else "?" for c in str(text))
 
 
 def columns(rows: list[list[str]]) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import option_zoo
+from option_zoo.base.paths import user_path
 from option_zoo.cli.arguments import Json, Source, columns, key_values, records, report, words
 from option_zoo.export.controller import Controller
 from option_zoo.export.metadata import Metadata
@@ -72,14 +73,14 @@ def export(
         metadata=key_values(metadata),
         wrappers_in_controller=wrappers_in_controller,
     )
-    size = out.expanduser().stat().st_size
+    size = user_path(out).stat().st_size
     report(
         {"out": str(out), "bytes": size}, json, f"Wrote and checked {out} ({size / 1000:.0f} kB)."
     )
 
 
 def read_metadata(source: str) -> Metadata:
-    return Controller.open(Path(source).expanduser()).metadata
+    return Controller.open(user_path(source)).metadata
 
 
 def describe_controller(metadata: Metadata) -> str:

@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from option_zoo.base import OptionZooError
+from option_zoo.base.paths import user_path
 from option_zoo.cli.arguments import (
     AllowImport,
     EnvArgs,
@@ -19,8 +21,9 @@ from option_zoo.cli.arguments import (
     report,
     words,
 )
-from option_zoo.storage.atomic import check_writable, write_file
+from option_zoo.storage.atomic import check_writable, write_files
 from option_zoo.storage.card import card_of, score_rows
+from option_zoo.storage.documents import changes_to, is_the_users
 from option_zoo.storage.folder import CARD, RESULTS, RESULTS_CSV, read_config
 from option_zoo.storage.zoo import is_path, locate
 
@@ -34,7 +37,8 @@ def recipe(
     kwargs = key_values(env_arg)
     from option_zoo.training.starter import starter_recipe
 
-    print(starter_recipe(algorithm, env, kwargs), end="")
+    # TOML is UTF-8, whatever the terminal or a redirection would use.
+    typer.echo(starter_recipe(algorithm, env, kwargs).encode(), nl=False)
 
 
 def train(
@@ -90,10 +94,16 @@ def benchmark(
 ) -> None:
     """Adapt to each of the recipe's tasks and score it. Writes results.json and results.csv."""
     folder = locate(source)
-    out = out or (folder if is_path(source) else Path(f"{read_config(folder).name}-results"))
+    out = (
+        user_path(out)
+        if out
+        else (folder if is_path(source) else Path(f"{read_config(folder).name}-results"))
+    )
     budgets, chosen_seeds = numbers("--episodes", episodes), numbers("--seeds", seeds)
     step_budgets = numbers("--steps", steps)
     check_writable(out)
+    for path in filter(is_the_users, (out / RESULTS, out / RESULTS_CSV)):
+        raise OptionZooError(f"{path} is not one that we wrote. Move it, or pass another --out.")
     from option_zoo.training import benchmark
 
     results = benchmark.benchmark(
@@ -107,9 +117,9 @@ def benchmark(
         allow_import=allow_import,
         progress=not quiet,
     )
-    write_file(out / RESULTS, results.to_json())
-    write_file(out / RESULTS_CSV, results.to_csv())
+    card = {}
     if out.resolve() == folder.resolve():
-        write_file(folder / CARD, card_of(folder).encode())
+        card = changes_to(folder, {CARD: card_of(folder, results=results).encode()})
+    write_files(out, {RESULTS: results.to_json(), RESULTS_CSV: results.to_csv(), **card})
     text = f"{records(list(score_rows(results)))}\n\nWrote {out / RESULTS} and {RESULTS_CSV}."
     report(results.model_dump(mode="json"), json, text)

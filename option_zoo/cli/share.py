@@ -17,7 +17,14 @@ def publish(
     version: Annotated[
         int | None, typer.Option(help="Default: the checkpoint's own, or 1 for a policy.")
     ] = None,
-    private: Annotated[bool, typer.Option("--private", help="Make a private repo.")] = False,
+    private: Annotated[
+        bool | None,
+        typer.Option(
+            "--private/--public",
+            help="A new repo's visibility. Default: its owner's.",
+            show_default=False,
+        ),
+    ] = None,
     onnx: Annotated[
         Path | None, typer.Option(help="A policy's exported file, to go with it.")
     ] = None,

@@ -1,8 +1,5 @@
 """`adapt` and `evaluate`."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +7,9 @@ import gymnasium as gym
 import typer
 
 import option_zoo
+from option_zoo.base.paths import user_path
 from option_zoo.cli.arguments import (
+    AllowImport,
     EnvArgs,
     EnvId,
     Json,
@@ -24,6 +23,7 @@ from option_zoo.cli.arguments import (
     report,
 )
 from option_zoo.cli.deploy import is_controller, per_name, read_metadata
+from option_zoo.cli.rescue import rescuing
 from option_zoo.envs import outside_reach
 from option_zoo.spec.config import EnvRecord
 from option_zoo.storage.folder import check_replaceable
@@ -34,6 +34,7 @@ def open_env(
     id: str | None,
     arguments: list[str] | None,
     task: int | None,
+    allowed: bool,
     **extra: Any,
 ) -> gym.Env[Any, Any]:
     """The environment that the flags name; with none of them, the one on record."""
@@ -41,27 +42,13 @@ def open_env(
     if id is None:
         if known is None:
             raise option_zoo.OptionZooError("Name the environment with --env ID.")
-        if reach := outside_reach(known.id, {} if kwargs else known.kwargs):
+        if not allowed and (reach := outside_reach(known.id, {} if kwargs else known.kwargs)):
             raise option_zoo.OptionZooError(
-                f"The environment on record would {reach}, which only you may ask for. Name the "
-                "environment with --env ID and --env-arg."
+                f"The environment on record would {reach}, which only you may ask for. If you "
+                "trust it, pass --allow-import. Or name the environment with --env ID."
             )
         id, kwargs = known.id, kwargs or known.kwargs
     return option_zoo.make_env(id, **{**kwargs, **extra})
-
-
-@contextmanager
-def _rescuing(start: "option_zoo.Policy", out: Path) -> Iterator[None]:
-    """Save what an interrupted adaptation had learned, but never over an earlier result."""
-    try:
-        yield
-    except BaseException as error:
-        partial = getattr(error, "policy", None)
-        if partial is not None and len(partial.history) > len(start.history):
-            rescue = out.with_name(f"{out.name}-partial") if out.exists() else out
-            partial.save(rescue)
-            print(f"Saved the policy learned so far in {rescue}.", file=sys.stderr)
-        raise
 
 
 def adapt(
@@ -70,7 +57,7 @@ def adapt(
     env: EnvId = None,
     env_arg: EnvArgs = None,
     task: Task = None,
-    episodes: Annotated[int | None, typer.Option(help="Default: the checkpoint's.")] = None,
+    episodes: Annotated[int | None, typer.Option(help="Default: the method's.")] = None,
     steps: Annotated[int | None, typer.Option(help="A budget in steps instead.")] = None,
     logs: Annotated[
         list[Path] | None, typer.Option(help="Learn from a robot's log, or a folder of them.")
@@ -78,34 +65,58 @@ def adapt(
     seed: int = 0,
     method: Annotated[
         str | None,
-        typer.Option(help="motion, planner, gradient, natural_gradient, hindsight or graph."),
+        typer.Option(
+            help="general, motion, planner, graph, hindsight, gradient, natural_gradient or "
+            "MODULE:CLASS. Default: the checkpoint's own if it suits the task, or else general."
+        ),
     ] = None,
+    method_arg: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A setting of the method.")
+    ] = None,
+    fields: Annotated[
+        list[str] | None,
+        typer.Option(help="What to read, or where: NAME, NAME=KEY, NAME=0:2 or NAME=KEY\\[0:2]."),
+    ] = None,
+    bounds: Annotated[
+        list[str] | None, typer.Option(help="The fields' range: LOW,HIGH or NAME=LOW,HIGH.")
+    ] = None,
+    allow_import: AllowImport = False,
     max_episode_steps: MaxEpisodeSteps = None,
     quiet: Quiet = False,
     json: Json = False,
 ) -> None:
     """Learn a high-level policy for a task, or adapt a saved policy further."""
-    check_replaceable(out, "policy")
+    from option_zoo.cli.adapting import bounds_from, fields_from, method_from
+
+    check_replaceable(out := user_path(out), "policy")
     start = option_zoo.load_policy(source)
+    how = method_from(start, method, method_arg)
     if logs:
         given = {"env": env, "env-arg": env_arg, "task": task, "episodes": episodes, "steps": steps}
-        refuse_flags(given, "with --logs, which needs no environment")
-        policy = start.update(logs, method=method)
+        refuse_flags(
+            given | {"fields": fields, "bounds": bounds}, "with --logs, which needs no environment"
+        )
+        with rescuing(start, out) as done:
+            done.append(policy := start.update(logs, method=how))
     else:
-        with open_env(start.config.env, env, env_arg, task) as environment, _rescuing(start, out):
+        with (
+            open_env(start.config.env, env, env_arg, task, allow_import) as environment,
+            rescuing(start, out) as done,
+        ):
             policy = start.adapt(
                 environment,
                 episodes=episodes,
                 steps=steps,
                 seed=seed,
-                method=method,
+                method=how,
+                fields=fields_from(fields),
+                bounds=bounds_from(bounds),
                 max_episode_steps=max_episode_steps,
                 progress=not quiet,
             )
-    policy.save(out)
-    returns = [row["mean_return"] for row in policy.history if row["mean_return"] is not None]
-    change = f" The return went from {returns[0]:.4g} to {returns[-1]:.4g}." if returns else ""
-    report({"out": str(out), "history": policy.history}, json, f"Saved {out}.{change}")
+            done.append(policy)
+    facts = {"out": str(out), "method": policy.method, "history": policy.history}
+    report(facts, json, f"Saved {out}. {policy._summary}".strip())
 
 
 def evaluate(
@@ -128,6 +139,7 @@ def evaluate(
     log: Annotated[
         Path | None, typer.Option(help="For .onnx: write a log, as a robot would.")
     ] = None,
+    allow_import: AllowImport = False,
     json: Json = False,
 ) -> None:
     """Score a saved policy, an exported .onnx file, or a checkpoint before any adaptation."""
@@ -143,7 +155,7 @@ def evaluate(
         if metadata.noise != "none":
             refuse_flags({"deterministic": deterministic or None}, "for a file that takes noise")
         names, noise = metadata.option_names, per_name("--sensor-noise", sensor_noise) or 0.0
-        with open_env(metadata.simulation.env, env, env_arg, task) as environment:
+        with open_env(metadata.simulation.env, env, env_arg, task, allow_import) as environment:
             result = option_zoo.evaluate_onnx(
                 source,
                 environment,
@@ -157,7 +169,7 @@ def evaluate(
         refuse_flags(given, "except for an exported .onnx file")
         policy = option_zoo.load_policy(source)
         names = policy.option_names
-        with open_env(policy.config.env, env, env_arg, task) as environment:
+        with open_env(policy.config.env, env, env_arg, task, allow_import) as environment:
             result = policy.evaluate(
                 environment, deterministic=deterministic, compare=compare, **protocol
             )

@@ -8,7 +8,16 @@ from typing import Annotated, Literal
 import typer
 
 import option_zoo
-from option_zoo.cli.arguments import EnvArgs, EnvId, Json, MaxEpisodeSteps, Source, Task, report
+from option_zoo.cli.arguments import (
+    AllowImport,
+    EnvArgs,
+    EnvId,
+    Json,
+    MaxEpisodeSteps,
+    Source,
+    Task,
+    report,
+)
 from option_zoo.cli.use import open_env
 
 
@@ -28,6 +37,7 @@ def plot(
     seed: int = 0,
     max_episode_steps: MaxEpisodeSteps = None,
     field: Annotated[str | None, typer.Option(help="The field to draw as the position.")] = None,
+    allow_import: AllowImport = False,
     json: Json = False,
 ) -> None:
     """Draw learning curves, or what a policy and its options do."""
@@ -42,7 +52,7 @@ def plot(
         from option_zoo.pictures.behaviour import Behaviour
 
         policy = option_zoo.load_policy(sources[0])
-        with open_env(policy.config.env, env, env_arg, task) as environment:
+        with open_env(policy.config.env, env, env_arg, task, allow_import) as environment:
             behaviour = Behaviour(policy, environment, episodes, seed, max_episode_steps, field)
             figure = getattr(behaviour, kind)()
     figures.save(figure, out)
@@ -64,6 +74,7 @@ def play(
     max_episode_steps: MaxEpisodeSteps = None,
     speed: Annotated[float, typer.Option(help="As a multiple of real time.")] = 1.0,
     width: Annotated[int, typer.Option(help="In pixels.")] = 480,
+    allow_import: AllowImport = False,
     json: Json = False,
 ) -> None:
     """Watch a policy or one of its options, with the active option shown."""
@@ -76,7 +87,9 @@ def play(
         if out.exists():
             raise option_zoo.OptionZooError(f"There is no display, and {out} exists. Pass --out.")
         print(f"There is no display, so the video goes to {out}.", file=sys.stderr)
-    environment = open_env(policy.config.env, env, env_arg, task, render_mode="rgb_array")
+    environment = open_env(
+        policy.config.env, env, env_arg, task, allow_import, render_mode="rgb_array"
+    )
     with environment, suppress(video.WindowClosed):
         result = video.play(
             policy,

@@ -1,11 +1,15 @@
 """Our tasks, registered with Gymnasium on import, and `make_env`."""
 
+import inspect
 import re
 from typing import Any
 
 import gymnasium as gym
 
 from option_zoo.base import OptionZooError
+from option_zoo.base.importing import imported
+
+ORIGIN = "_option_zoo_origin"
 
 gym.register(
     "option_zoo/AntMaze-v0",
@@ -33,15 +37,45 @@ gym.register(
 
 
 def make_env(id: str, **kwargs: Any) -> gym.Env[Any, Any]:
-    """`gymnasium.make`, with Gymnasium-Robotics registered and working."""
+    """`gymnasium.make`, with Gymnasium-Robotics registered and working.
+
+    `id` may also be `module:function`, for a function of your own that returns an environment.
+    """
     if not id.startswith("option_zoo/"):
         from option_zoo.envs.robotics import register_robotics
 
         register_robotics()
+    function = imported(id) if ":" in id else None
     try:
-        return gym.make(id, **kwargs)
+        env = gym.make(id, **kwargs) if function is None else _call(function, id, kwargs)
     except (gym.error.Error, ModuleNotFoundError, TypeError) as error:
         raise OptionZooError(f"Cannot make the environment {id!r}: {error}") from error
+    if env.render_mode not in (None, "human"):
+        from option_zoo.envs.rendering import render_without_display
+
+        render_without_display(env)
+    return env
+
+
+def _call(function: Any, id: str, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
+    given, mode = dict(kwargs), None
+    try:
+        inspect.signature(function).bind(**given)
+    except TypeError:  # MuJoCo's environments can be told how to render afterwards.
+        mode = given.pop("render_mode", None)
+    env: Any = function(**given)
+    if not isinstance(env, gym.Env):
+        raise OptionZooError(f"{id} must return a Gymnasium Env, not {env!r:.60}.")
+    if mode in env.metadata.get("render_modes", ()):
+        env.unwrapped.render_mode = mode
+    vars(env)[ORIGIN] = id, kwargs
+    return env
+
+
+def origin_of(env: gym.Env[Any, Any]) -> tuple[str, dict[str, Any]] | None:
+    """The id and arguments that made it."""
+    spec = env.unwrapped.spec
+    return vars(env).get(ORIGIN) or (None if spec is None else (spec.id, spec.kwargs))
 
 
 def outside_reach(id: str, keywords: Any) -> str | None:

@@ -13,6 +13,7 @@ from mujoco.batch import Batch
 from option_zoo.base import Array, OptionZooError
 from option_zoo.envs.ant_model import CONTROL_PERIOD, PHYSICS, build_model
 from option_zoo.envs.batched import BatchedEnv, tasks_per_env
+from option_zoo.envs.divergence import step_batch, step_one
 from option_zoo.envs.mazes import make_maze
 from option_zoo.envs.rendering import Camera
 
@@ -94,9 +95,9 @@ class AntMazeEnv(gym.Env[Array, Array]):
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         before = self.data.qpos[:2].copy()
         self.data.ctrl = torques = _torques(action, (8,))
-        mujoco.mj_step(self.model, self.data, self._substeps)
+        diverged = step_one(self.model, self.data, self._substeps)
         reward, flipped = self._reward(before, self.data.qpos, torques)
-        return self._observe(), float(reward), bool(flipped), False, {}
+        return self._observe(), float(reward), bool(flipped), diverged, {}
 
     def _observe(self) -> Array:
         if self.render_mode == "human":
@@ -151,7 +152,7 @@ class AntMazeVectorEnv(BatchedEnv):
     def _advance(self, actions: Array) -> tuple[Array, Array, dict[str, Any]]:
         before = self._qpos[:, :2].copy()
         self._ctrl[:] = torques = _torques(actions, (self.num_envs, 8))
-        self._batch.step(nstep=self._substeps)
+        self.diverged = step_batch(self._batch, self._substeps)
         return *self._reward(before, self._qpos, torques), {}
 
     def _observe(self) -> Array:

@@ -15,6 +15,7 @@ from mujoco.batch import Batch
 
 from option_zoo.base import Array, OptionZooError, suggest, whole_number
 from option_zoo.envs.batched import BatchedEnv, tasks_per_env
+from option_zoo.envs.divergence import step_batch
 
 CONTROL_PERIOD = 0.05
 PHYSICS = {
@@ -105,7 +106,7 @@ class AntRoomVectorEnv(BatchedEnv):
     def _advance(self, actions: Array) -> tuple[Array, Array, dict[str, Any]]:
         qpos, qvel, before = self._qpos, self._qvel, self._qpos[:, :2].copy()
         self._ctrl[:] = torques = actions.clip(-1, 1)
-        self._batch.step(nstep=self._substeps)
+        self.diverged = step_batch(self._batch, self._substeps)
         (vx, vy), (dx, dy) = (qpos[:, :2] - before).T / CONTROL_PERIOD, self._direction.T
         speed = np.minimum(vx * dx + vy * dy, self._top_speed) - 0.1 * abs(vx * dy - vy * dx)
         tilt = 2 * np.square(qpos[:, 4:6]).sum(1)  # 1 − the cosine of the angle from upright.
@@ -154,4 +155,5 @@ class AntRoomEnv(gym.Env[Any, Array]):
     def step(self, action: Array) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         obs: Any
         obs, reward, fell, *_ = self._room.step(np.asarray(action)[None])
-        return {k: v[0] for k, v in obs.items()}, float(reward[0]), bool(fell[0]), False, {}
+        flags = bool(fell[0]), bool(self._room.diverged[0])
+        return {k: v[0] for k, v in obs.items()}, float(reward[0]), *flags, {}

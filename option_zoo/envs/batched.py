@@ -43,14 +43,14 @@ class BatchedEnv(VectorEnv[Any, Any, Any]):
         self.metadata = {**self.metadata, "autoreset_mode": self._mode}
         self._seeds: list[Any] = [None] * num_envs
         self._elapsed = np.zeros(num_envs, np.int64)
-        self._ended = np.zeros(num_envs, bool)
+        self._ended, self.diverged = np.zeros((2, num_envs), bool)
 
     def _restart(self, envs: Array) -> None:
         """Put the environments with these indices in a starting state."""
         raise NotImplementedError
 
     def _advance(self, actions: Array) -> tuple[Array, Array, dict[str, Any]]:
-        """Step every environment. Returns rewards, terminated flags and infos."""
+        """Step them all. Returns rewards, terminated flags and infos, and may set `diverged`."""
         raise NotImplementedError
 
     def _observe(self) -> Array:
@@ -79,7 +79,7 @@ class BatchedEnv(VectorEnv[Any, Any, Any]):
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         rewards, terminated, infos = self._advance(np.asarray(actions))
         self._elapsed += 1
-        truncated = self._elapsed >= self.max_episode_steps
+        truncated = (self._elapsed >= self.max_episode_steps) | self.diverged
         if self._mode is AutoresetMode.NEXT_STEP and self._ended.any():
             self._start_episodes(self._ended)
             for values in (rewards, terminated, truncated, *infos.values()):

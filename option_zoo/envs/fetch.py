@@ -13,9 +13,10 @@ from mujoco.batch import Batch
 from option_zoo.base import Array, OptionZooError
 from option_zoo.envs import make_env
 from option_zoo.envs.batched import BatchedEnv
+from option_zoo.envs.divergence import EndOnDivergence, step_batch
 
 _FINGERS = ("robot0:r_gripper_finger_joint", "robot0:l_gripper_finger_joint")
-_ADDED_BY_MAKE = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker"}
+_ADDED_BY_MAKE = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "EndOnDivergence"}
 
 
 def changed_fetch(
@@ -41,13 +42,14 @@ def changed_fetch(
         block = model.body("object0")
         block.inertia *= block_mass / block.mass
         block.mass = block_mass
+        mujoco.mj_setConst(model, mujoco.MjData(model))  # What MuJoCo derives from masses.
     if friction is not None:
         # A contact takes the larger friction of its two geoms, so the fingers keep their grip.
         for body in ("object0", "table0"):
             model.geom_friction[model.body(body).geomadr, 0] = friction
     env.target_offset = env.target_offset + np.array([*goal_offset, 0.0])
     env.target_range = goal_range or env.target_range
-    return env
+    return EndOnDivergence(env)
 
 
 def is_plain_fetch(env: Any) -> bool:
@@ -84,6 +86,7 @@ class FetchVectorEnv(BatchedEnv):
 
     def _restart(self, envs: Array) -> None:
         fetch, whole = self._fetch, mujoco.mjtState.mjSTATE_INTEGRATION
+        self._batch.reset(envs, stage=mujoco.mjtStage.mjSTAGE_NONE)  # Clears the warnings.
         for env in envs:
             fetch.np_random = self._rng(env)
             fetch._reset_sim()  # Its `reset`, less the observation, which takes ten times as long.
@@ -99,7 +102,9 @@ class FetchVectorEnv(BatchedEnv):
         if self.model.nu:
             driven = self.model.jnt_qposadr[self.model.actuator_trnid[:, 0]]
             batch.ctrl[:] = batch.qpos[:, driven] + actions[:, 3:] * (not fetch.block_gripper)
-        batch.step(nstep=fetch.n_substeps)
+        self.diverged = step_batch(batch, fetch.n_substeps)
+        if self.diverged.any():
+            batch.forward(np.flatnonzero(self.diverged))
         if fetch.block_gripper:
             batch.qpos[:, self._finger_qpos] = 0
             batch.forward()

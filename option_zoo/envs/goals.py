@@ -17,10 +17,13 @@ KEYS = ("achieved_goal", "desired_goal")
 class Goals:
     """`achieved` and `desired` are the goals' columns in the flat observation."""
 
-    def __init__(self, env: AnyEnv, user: str) -> None:
-        """`user` names what needs the goals, for the error if there are none."""
+    def __init__(self, env: AnyEnv, user: str, spec: ObservationSpec | None = None) -> None:
+        """`user` names what needs the goals, for the error if there are none.
+
+        `spec` is how the observation is flattened, if not whole.
+        """
         space: Any = spaces_of(env)[0]
-        spec = ObservationSpec(entries=entries_of(space), fields={})
+        spec = spec or ObservationSpec(entries=entries_of(space), fields={})
         entries = [next((e for e in spec.entries if e.key == key), None) for key in KEYS]
         if None in entries:
             raise OptionZooError(

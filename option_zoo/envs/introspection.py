@@ -1,5 +1,6 @@
 """What an environment says about its robot: period, names, mass and wrappers. Never its task."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ _HARMLESS = {
     "Autoreset",
     "ClipReward",
     "DictInfoToList",
+    "EndOnDivergence",
     "HumanRendering",
     "Monitor",
     "NormalizeReward",
@@ -36,6 +38,8 @@ def spaces_of(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
         return env.single_observation_space, env.single_action_space
     if not isinstance(env, gym.Env):
         advice = f" Make one with option_zoo.make_env({env!r})." if isinstance(env, str) else ""
+        if hasattr(env, "step_wait"):
+            advice = " For Stable-Baselines3's VecEnv, pass one of its .envs, or use gym.make_vec."
         raise OptionZooError(
             f"Expected a Gymnasium Env or VectorEnv, not {type(env).__name__}.{advice}"
         )
@@ -66,10 +70,28 @@ def time_limit(env: AnyEnv) -> int | None:
 
 
 def may_change_signals(layer: Any) -> bool:
-    if not isinstance(layer, gym.Wrapper | VectorWrapper) or type(layer).__name__ in _HARMLESS:
-        return False
+    return isinstance(layer, gym.Wrapper | VectorWrapper) and _changes_signals(type(layer))
+
+
+def _changes_signals(wrapper: Any) -> bool:
     steps = (gym.Wrapper, gym.RewardWrapper, VectorWrapper, gym.vector.VectorRewardWrapper)
-    return all(type(layer).step is not base.step for base in steps)
+    return wrapper.__name__ not in _HARMLESS and all(wrapper.step is not x.step for x in steps)
+
+
+def _remote_wrappers(env: Any) -> dict[str, bool]:
+    """Those in an AsyncVectorEnv's processes that change signals, and whether each still adapts.
+
+    They are known only by the names that a wrapper prints.
+    """
+    if not isinstance(env, gym.vector.AsyncVectorEnv):
+        return {}
+    classes: list[Any] = [gym.Wrapper]
+    for each in classes:
+        classes += each.__subclasses__()
+    changing = {each.__name__ for each in classes if _changes_signals(each)}
+    names = re.findall(r"<(\w+)", env.call("__str__")[0])
+    updating = bool(_core_attribute(env, "update_running_mean"))
+    return {x: updating and "Normalize" in x for x in names if x in changing}
 
 
 def _core_attribute(core: Any, name: str) -> Any:
@@ -91,12 +113,14 @@ def describe_robot(env: AnyEnv) -> Robot:
             facts["actuators"][i] = model.actuator(i).name or driven or f"action_{i}"
     if len(set(facts["actuators"])) < count:  # Several actuators drive one joint.
         facts["actuators"] = [f"action_{i}" for i in range(count)]
-    changing = [layer for layer in layers if may_change_signals(layer)]
+    changing = [
+        (type(layer).__name__, getattr(layer, "update_running_mean", False))
+        for layer in filter(may_change_signals, layers)
+    ]
+    changing += _remote_wrappers(layers[-1]).items()
     return Robot(
         dt=round(period, 9) if isinstance(period, float) and period > 0 else None,
-        wrappers=tuple(type(layer).__name__ for layer in changing),
-        wrappers_still_updating=tuple(
-            type(layer).__name__ for layer in changing if getattr(layer, "update_running_mean", 0)
-        ),
+        wrappers=tuple(name for name, _ in changing),
+        wrappers_still_updating=tuple(name for name, updating in changing if updating),
         **facts,
     )

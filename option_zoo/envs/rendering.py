@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -9,6 +11,7 @@ import mujoco
 import numpy as np
 
 from option_zoo.base import OptionZooError
+from option_zoo.base.process import environment
 
 _SIZE = 480
 _VIEW = {
@@ -28,14 +31,23 @@ def has_display() -> bool:
     return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
-def use_headless_backend() -> None:
+@contextmanager
+def headless_backend() -> Iterator[None]:
     """Point MUJOCO_GL at EGL if there is no display: MuJoCo's default, GLFW, would abort."""
-    if not has_display() and os.environ.get("MUJOCO_GL", "glfw").lower() in ("", "glfw"):
-        os.environ["MUJOCO_GL"] = "egl"
+    unset = not has_display() and os.environ.get("MUJOCO_GL", "glfw").lower() in ("", "glfw")
+    with environment(**dict.fromkeys(("MUJOCO_GL", "PYOPENGL_PLATFORM") * unset, "egl")):
+        yield
 
 
+def render_without_display(env: Any) -> None:
+    """Gymnasium's MuJoCo tasks pick their backend at the first frame."""
+    core = env.unwrapped
+    if any(hasattr(core, name) for name in ("mujoco_renderer", "ant_env", "point_env")):
+        core.render = headless_backend()(core.render)
+
+
+@headless_backend()
 def open_gl_context() -> Any:
-    use_headless_backend()
     backend = os.environ.get("MUJOCO_GL", "").lower()
     try:
         module = import_module(f"mujoco.{backend}") if backend in ("egl", "osmesa") else mujoco

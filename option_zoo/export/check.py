@@ -56,6 +56,6 @@ def _plausible_observations(hierarchy: Hierarchy, rng: np.random.Generator) -> A
             own = slice(start, start := start + feature.size(layout))
             values = feature.example(rng, STEPS, None if typical is None else typical[:, own])
             if values is not None:
-                obs[:, layout.observation.columns(*feature.fields)] = values
+                obs[:, layout.observation.columns(*feature.fields)[: values.shape[1]]] = values
     layout.chooser.example(rng, layout, hierarchy.part(layout.chooser.kind), obs)
     return obs

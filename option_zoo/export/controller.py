@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError
+from option_zoo.base.process import environment
 from option_zoo.export.metadata import Metadata
 from option_zoo.storage.parsing import read_bytes
 
@@ -21,12 +22,12 @@ class Outputs(NamedTuple):
 
 def open_session(data: bytes) -> Any:
     """A session on one thread."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It reads this as it loads.
-    import onnxruntime
+    with environment(ORT_DISABLE_TELEMETRY=os.environ.get("ORT_DISABLE_TELEMETRY", "1")):
+        import onnxruntime  # It reads that variable as it loads.
 
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = settings.inter_op_num_threads = 1
-    return onnxruntime.InferenceSession(data, settings, providers=["CPUExecutionProvider"])
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = settings.inter_op_num_threads = 1
+        return onnxruntime.InferenceSession(data, settings, providers=["CPUExecutionProvider"])
 
 
 class Controller:

@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from option_zoo.base import Array
 from option_zoo.spec.ops import Function, Tensors
 
-# onnxruntime has read these since 1.13.
+# onnxruntime has read these since 1.13. Its optimiser needs each node to have a name.
 OPSET = 17
 IR_VERSION = 8
 
@@ -77,6 +77,10 @@ class GraphOps:
     def sum(self, x: Node) -> Node:
         return self.op("ReduceSum", x, self._integers([-1]))
 
+    def standardise(self, x: Node) -> Node:
+        x = x - self.op("ReduceMean", x, axes=[-1])
+        return x / self.op("Sqrt", self.op("ReduceMean", x * x, axes=[-1]) + 1e-5)
+
     def pick(self, logits: Node, uniform: Node | None) -> Node:
         if uniform is None:
             return self.to_float(self.op("ArgMax", logits, axis=1))
@@ -124,7 +128,9 @@ class GraphOps:
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> Node:
         values = [x if isinstance(x, Node) else self.constant(x) for x in inputs]
         name = f"v{len(self._nodes)}"
-        self._nodes.append(helper.make_node(kind, [x.name for x in values], [name], **attributes))
+        self._nodes.append(
+            helper.make_node(kind, [x.name for x in values], [name], name, **attributes)
+        )
         return Node(self, name)
 
     def concat(self, parts: list[Node]) -> Node:
@@ -133,10 +139,14 @@ class GraphOps:
     def finish(self, outputs: Mapping[str, tuple[Node, int]], properties: dict[str, str]) -> bytes:
         renames = [helper.make_node("Identity", [v.name], [k]) for k, (v, _) in outputs.items()]
         rows = [_row(name, size) for name, (_, size) in outputs.items()]
+        nodes, needed = [], set(outputs)
+        for node in reversed(self._nodes + renames):
+            if needed.intersection(node.output):
+                nodes.append(node)
+                needed.update(node.input)
+        constants = [each for each in self._constants if each.name in needed]
         model = helper.make_model(
-            helper.make_graph(
-                self._nodes + renames, "controller", self._inputs, rows, self._constants
-            ),
+            helper.make_graph(nodes[::-1], "controller", self._inputs, rows, constants),
             opset_imports=[helper.make_opsetid("", OPSET)],
             ir_version=IR_VERSION,
             producer_name="option-zoo",

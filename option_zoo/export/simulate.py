@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError, suggest, warn, whole_number
+from option_zoo.base.paths import Source, user_path
 from option_zoo.base.seeds import evaluation_generator
 from option_zoo.envs.introspection import describe_robot, spaces_of
 from option_zoo.export.controller import Controller
@@ -19,9 +20,9 @@ from option_zoo.export.metadata import Metadata
 from option_zoo.rollout.evaluation import Evaluation, evaluate
 from option_zoo.runtime.heads import action_of
 from option_zoo.spec.robot import differences
-from option_zoo.spec.spaces import entries_of
-from option_zoo.storage.atomic import write_file
-from option_zoo.storage.zoo import Source
+from option_zoo.spec.spaces import leaves_of
+from option_zoo.storage.atomic import check_writable, write_file, writing
+from option_zoo.storage.parsing import as_text
 
 
 class _Driver:
@@ -85,8 +86,10 @@ def evaluate_onnx(
     `sensor_noise` is the standard deviation of Gaussian noise on every value, or on some fields by
     name. Actions arrive `action_delay` steps late. `log` is a file for `Policy.update`.
     """
-    controller = Controller.open(Path(path).expanduser())
+    controller = Controller.open(user_path(path))
     _check_env(controller.metadata, env, str(path))
+    if log is not None:
+        _check_log(user_path(log))
     driver = _Driver(
         controller,
         _sensor_std(controller.metadata, sensor_noise),
@@ -97,24 +100,38 @@ def evaluate_onnx(
     if log is not None:
         batch, table = result.episodes, io.StringIO()
         writer = csv.writer(table, lineterminator="\n")
-        writer.writerow(controller.metadata.log_columns)
+        writer.writerow(map(as_text, controller.metadata.log_columns))
         for row, *end in zip(
             driver.rows, batch.rewards, batch.terminated, batch.truncated, strict=True
         ):
-            writer.writerow([controller.metadata.policy_id, *(f"{x:.9g}" for x in (*row, *end))])
-        write_file(Path(log).expanduser(), table.getvalue().encode())
+            writer.writerow(
+                [as_text(controller.metadata.policy_id), *(f"{x:.9g}" for x in (*row, *end))]
+            )
+        write_file(user_path(log), table.getvalue().encode())
     return result
+
+
+def _check_log(path: Path) -> None:
+    check_writable(path.parent)
+    with writing(path):
+        if path.exists() and path.stat().st_size:
+            with path.open("rb") as file:
+                if file.read(7) != b"policy,":
+                    raise OptionZooError(f"{path} exists and is not a log. Name another file.")
 
 
 def _check_env(metadata: Metadata, env: gym.Env, source: str) -> None:
     (observations, actions), made_for = spaces_of(env), metadata.simulation
     if not isinstance(env, gym.Env):
         raise OptionZooError("A controller file drives one robot: pass an Env, not a VectorEnv.")
+    keys = {entry.key for entry in made_for.observation.entries}
+    every = [entry for _, entry, _ in leaves_of(observations) if entry]
+    offered = [entry for entry in every if entry.key in keys] or every
     wanted, found = (
         f"{sorted((e.key or 'observation', e.shape) for e in entries)} and acts in {action}"
         for entries, action in (
             (made_for.observation.entries, made_for.action),
-            (entries_of(observations), action_of(actions)),
+            (offered, action_of(actions)),
         )
     )
     if wanted != found:

@@ -58,6 +58,16 @@ def check_rewards(goals: Goals, episodes: Episodes) -> None:
     )
 
 
+def ended_regardless(goals: Goals, episodes: Episodes) -> Array:
+    """The steps with an end that the real goal does not explain, such as a fall."""
+    if not (ended := episodes.terminated).any():
+        return ended
+    after = episodes.next_observations
+    return ended & ~goals.terminated(
+        after[:, goals.achieved], after[:, goals.desired], infos_of(episodes)
+    )
+
+
 def relabel(
     goals: Goals, episodes: Episodes, strategy: Strategy, copies: int, rng: np.random.Generator
 ) -> Relabelled:
@@ -65,10 +75,7 @@ def relabel(
     sources = goal_sources(episodes, strategy, copies, rng)
     after, infos = episodes.next_observations, infos_of(episodes)
     achieved = after[:, goals.achieved]
-    # An end that the real goal does not explain, such as a fall, stands under any goal.
-    regardless = episodes.terminated
-    if regardless.any():
-        regardless &= ~goals.terminated(achieved, after[:, goals.desired], infos)
+    regardless = ended_regardless(goals, episodes)
     rewards, terminated = np.zeros(sources.shape), np.zeros(sources.shape, bool)
     for copy, source in enumerate(sources):
         rewards[copy] = goals.rewards(achieved, achieved[source], infos)

@@ -1,6 +1,7 @@
 """Rules that adapt a high-level policy. A method learns from episodes and never collects them."""
 
 from option_zoo.base import OptionZooError, parse, suggest
+from option_zoo.methods.general.method import General
 from option_zoo.methods.gradient import Gradient
 from option_zoo.methods.graph.method import Graph
 from option_zoo.methods.hindsight import Hindsight
@@ -13,6 +14,7 @@ from option_zoo.methods.settings import MethodSettings
 from option_zoo.spec.config import Adaptation
 
 __all__ = [
+    "General",
     "Gradient",
     "Graph",
     "Hindsight",
@@ -24,6 +26,7 @@ __all__ = [
 ]
 
 METHODS: dict[str, type[MethodSettings]] = {
+    "general": General,
     "gradient": Gradient,
     "natural_gradient": NaturalGradient,
     "hindsight": Hindsight,

@@ -6,11 +6,16 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from option_zoo.base import warn
 from option_zoo.maths.dice import loaded_dice
 from option_zoo.methods.rule import Rule
 from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.model.likelihood import Batch, action_log_likelihood
 from option_zoo.model.networks import Weights
+from option_zoo.model.view import PolicyView
+from option_zoo.rollout.episodes import Episodes
+
+LARGEST_STEP = 300.0  # On Taxi it is under 20, and learning fails from about 800.
 
 
 def objective(
@@ -25,6 +30,16 @@ def objective(
 
 class Gradient(Rule):
     needs_sampled_actions: ClassVar[bool] = True
+
+    def update(self, policy: PolicyView, episodes: Episodes) -> dict[str, Tensor]:
+        before, after = policy.high_level_weights(), super().update(policy, episodes)
+        if max(float((after[k] - before[k]).detach().abs().max()) for k in after) > LARGEST_STEP:
+            warn(
+                "The method 'gradient' takes steps in proportion to the reward, and these are so "
+                f"large (over {LARGEST_STEP:g} in a weight) that it will stop exploring. "
+                "Scale the reward down, lower step_size, or use the method 'general'."
+            )
+        return after
 
     def step(
         self,

@@ -16,6 +16,7 @@ from option_zoo.learning.hindsight import HindsightReplay, Strategy, relabel
 from option_zoo.learning.normalisers import Normalisers
 from option_zoo.learning.replay import Transitions
 from option_zoo.methods.settings import MethodSettings
+from option_zoo.methods.trials import Trials
 from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes
 
@@ -47,12 +48,15 @@ class Hindsight(MethodSettings):
         if env is None:
             raise OptionZooError(
                 "The method 'hindsight' needs an environment's compute_reward, so it cannot learn "
-                "from logs. Use adapt, or pass method='gradient'."
+                "from logs. Use adapt, or pass method='general'."
             )
-        return _Learner(self, policy, Goals(env, "The method 'hindsight'"), seed)
+        goals = Goals(env, "The method 'hindsight'", policy.config.architecture.observation)
+        return _Learner(self, policy, goals, seed)
 
 
 class _Learner:
+    trials = Trials(every=10)
+
     def __init__(self, settings: Hindsight, policy: PolicyView, goals: Goals, seed: int) -> None:
         self.episodes_per_update = settings.episodes_per_update
         self.other_rewards: set[float] = set()  # The extremes of each batch.

@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import one_hot, pad, threshold
 
-from option_zoo.base import OptionZooError, warn
+from option_zoo.base import OptionZooError
 from option_zoo.learning.normalisers import Average
 from option_zoo.maths.dice import path_factor
 from option_zoo.maths.motion import TAIL, Sums, option_values, sums_of, usual_moves, with_foresight
@@ -84,13 +84,15 @@ class Motion(Differentiable):
         model, weights = policy.model, policy.high_level_weights()
         before = weights | as_tensors(policy.hierarchy.experience(_shapes(model.architecture)))
         after, explained = self._step(model, before, Batch.of(episodes), self.rates(weights), None)
-        if explained < 0.1 and np.ptp(episodes.rewards) and len(episodes.rewards) > 100:
-            fields = ", ".join(model.architecture.high_level.fields)
-            warn(
-                f"The reward hardly follows the movement of {fields}, which the "
-                "method 'motion' relies on. Try method='natural_gradient', or other fields."
-            )
-        return Update({k: after[k] for k in weights}, {k: after[k] for k in SUMS})
+        fields, doubt = ", ".join(model.architecture.high_level.fields), None
+        # Where the observation offers more, the reward may well depend on that.
+        spec = model.architecture.observation
+        least = 0.1 if len(set(spec.columns(*spec.fields))) == spec.size else 0.6
+        if len(episodes.rewards) > 100 and episodes.sparse:
+            doubt = "The reward is sparse, and the method 'motion' needs one that pays for moving."
+        elif len(episodes.rewards) > 100 and explained < least:
+            doubt = f"The reward hardly follows the movement of {fields}, as 'motion' assumes."
+        return Update({k: after[k] for k in weights}, {k: after[k] for k in SUMS}, doubt=doubt)
 
     def step(
         self,

@@ -14,6 +14,7 @@ from option_zoo.envs.introspection import AnyEnv
 from option_zoo.maths.planning import best_values, counted_model, option_models
 from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import MethodSettings
+from option_zoo.methods.trials import Trials
 from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.features import Select
@@ -65,6 +66,8 @@ class Planner(MethodSettings):
 class Planning:
     """Goes on from the policy's own counts, if it has any."""
 
+    trials = Trials(every=5, deterministic=False, bracket=False)
+
     def __init__(self, settings: Planner, policy: PolicyView) -> None:
         model = policy.model
         self.episodes_per_update, self._settings = settings.episodes_per_update, settings
@@ -89,7 +92,9 @@ class Planning:
         if self._exploring is None:
             if not self._counts.any():
                 return logits
-            self._exploring = self._values(self._settings.hope) / self._settings.temperature
+            self._exploring = self._values(self._settings.hope * (unit := self._unit())) / (
+                self._settings.temperature * unit
+            )
         return self._exploring[self._states(observations)]
 
     def update(self, policy: PolicyView, episodes: Episodes) -> Update:
@@ -103,8 +108,15 @@ class Planning:
         self._exploring = None
         least = (self._rewards / self._counts.sum(2).clip(1)).min(initial=0)
         values = self._values(float(least) / (1 - self._settings.discount))
-        logits = (values - values.max(1, keepdims=True)) / (TIE * self._settings.temperature)
+        logits = (values - values.max(1, keepdims=True)) / (
+            TIE * self._settings.temperature * self._unit()
+        )
         return Update({"weight_0": logits.clip(LEAST_LOGIT).astype(np.float32)[None]}, self._sums)
+
+    def _unit(self) -> float:
+        """`hope` and `temperature` suit rewards of about 1. Far from that, they are scaled."""
+        largest = float(abs(self._rewards / self._counts.sum(2).clip(1)).max())
+        return largest if largest and not 0.05 <= largest <= 20 else 1.0
 
     def _states(self, observations: Array) -> Array:
         return observations[:, self._columns].argmax(1)

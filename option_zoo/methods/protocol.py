@@ -23,6 +23,7 @@ class Update:
     `weights` and `state` hold tensors or arrays. `state` is saved with the policy, as float32, and
     comes back from `policy.method_state()`. A new `network` may read new `fields`, and its
     `weights` are then all of its tensors. A new `chooser` has the tensors `chooser_tensors`.
+    `doubt` says why the method does not suit the task, if the episodes have shown that.
     """
 
     weights: Mapping[str, Any]
@@ -31,6 +32,7 @@ class Update:
     fields: Mapping[str, Field] = field(default_factory=dict)
     chooser: Chooser | None = None
     chooser_tensors: Mapping[str, Any] = field(default_factory=dict)
+    doubt: str | None = None
 
     def applied(self, old: Hierarchy) -> Hierarchy:
         """The same options under this high-level policy."""
@@ -71,7 +73,9 @@ class Method(Protocol):
     - `wrap_agent(actor, rng)`: the `rollout.agent.Agent` to explore with.
     - `check_sampled(policy, episodes)`: refuses episodes from elsewhere that this very policy did
       not sample. Logs must then name it, too.
-    - `uses_rewards` and `other_rewards`, which `rollout.diagnostics` explains.
+    - `trials`: a `Trials`, if it explores but can also learn from the policy's own episodes.
+    - `finish(policy)`: a last `Update`, when the call ends.
+    - `uses_rewards`, `reads_goal` and `other_rewards`, which `rollout.diagnostics` explains.
     """
 
     def update(self, policy: Any, episodes: Episodes) -> Mapping[str, Tensor] | Update:

@@ -19,6 +19,7 @@ from option_zoo.model.likelihood import Batch
 from option_zoo.model.networks import Weights
 from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes
+from option_zoo.spec.architecture import Architecture
 
 
 class Rule(Differentiable):
@@ -34,6 +35,12 @@ class Rule(Differentiable):
 
     def check_sampled(self, policy: PolicyView, episodes: Episodes) -> None:
         check_sampled(policy.model, Batch.of(episodes), self.needs_sampled_actions)
+
+    def doubt(self, layout: Architecture, episodes: Episodes) -> str | None:
+        """A table can wait for the rare episode that pays. Other policies seldom meet one."""
+        if layout.high_level.tabular or episodes.rewards.any() or len(episodes.rewards) < 1000:
+            return None
+        return "The reward is sparse, so a policy gradient has nothing to follow."
 
     def estimator(self, **settings: float) -> Callable[[OptionsModel, Batch], Tensor]:
         return self.replace(**settings).advantages

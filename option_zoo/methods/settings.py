@@ -23,15 +23,22 @@ class MethodSettings(Schema):
     # Whether it has settings that a survey of the options measures: see `surveyed`.
     surveys: ClassVar[bool] = False
 
+    # The budget where none is given, if it is not the checkpoint's.
+    default_steps: ClassVar[int | None] = None
+
     episodes_per_update: PositiveInt = 4
+
+    def reading(self, fields: tuple[str, ...]) -> Self:
+        """For a method that chooses its own inputs: with those that the user named."""
+        return self
 
     def check(self, layout: Architecture) -> None:
         """Refuse a hierarchy that the method cannot adapt."""
         if layout.chooser.stored(layout):
             raise OptionZooError(
                 f"This policy follows a {layout.chooser.kind}, which only the method "
-                f"{layout.chooser.kind!r} can extend. For another method, start again from the "
-                "checkpoint."
+                f"{layout.chooser.kind!r} can extend. Replace it by the method 'general', or "
+                "start again from the checkpoint."
             )
 
     def for_task(self, policy: PolicyView, env: AnyEnv | None, seed: int) -> Method:

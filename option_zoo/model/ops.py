@@ -37,6 +37,9 @@ class TorchOps:
     def sum(self, x: Tensor) -> Tensor:
         return x.sum(-1, keepdim=True)
 
+    def standardise(self, x: Tensor) -> Tensor:
+        return nn.functional.layer_norm(x, x.shape[-1:])
+
     def softmax(self, x: Tensor) -> Tensor:
         return nn.functional.threshold(x.softmax(-1), 1e-12, 0.0)  # Denormals are very slow.
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from option_zoo.base import Array
+from option_zoo.base.process import torch_defaults
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.ops import NUMPY
 from option_zoo.spec.config import Config
@@ -32,11 +33,9 @@ class Weighted:
 
     @cached_property
     def model(self) -> "OptionsModel":
-        import torch
-
         from option_zoo.model.hierarchy import OptionsModel
 
-        with torch.inference_mode(False):
+        with torch_defaults():
             return OptionsModel(self.hierarchy).requires_grad_(False)
 
     def _tensor(self, rows: Array) -> "Tensor":

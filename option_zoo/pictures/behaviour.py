@@ -1,6 +1,6 @@
 """Plots of what a policy and its options do in an environment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -47,10 +47,13 @@ class Behaviour:
         ).episodes
 
     def _draw_paths(self, axes: Axes, batch: Episodes) -> None:
-        points, going = self._scene.points(batch), np.flatnonzero(~batch.last)
-        segments = list(np.stack([points[going], points[going + 1]], 1))
-        colours = list(map(colour, batch.options[going]))
-        axes.add_collection(LineCollection(segments, colors=colours, capstyle="round"))
+        after = replace(batch, observations=batch.next_observations)
+        ends = self._scene.points(batch), self._scene.points(after) + self._scene.tick
+        colours = list(map(colour, batch.options))
+        axes.add_collection(
+            LineCollection(list(np.stack(ends, 1)), colors=colours, capstyle="round")
+        )
+        self._scene.mark(axes, batch)
         axes.autoscale_view()
         self._scene.draw(axes)
 

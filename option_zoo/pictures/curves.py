@@ -4,14 +4,16 @@ import csv
 import io
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
+from textwrap import fill, shorten
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from option_zoo.base import OptionZooError
+from option_zoo.base.paths import user_path
 from option_zoo.pictures.figures import colour, panels, plain
+from option_zoo.spec.config import Config
 from option_zoo.storage.folder import LOG, RECIPE, read_config
 from option_zoo.storage.parsing import read_text, read_toml
 from option_zoo.storage.results import read_results
@@ -29,7 +31,9 @@ def _band(axes: Axes, label: str, curves: list[Curve], index: int) -> None:
     y = np.array([np.interp(x, *each) for each in arrays])
     label += f" ({len(y)} seeds)" if len(y) > 1 else ""
     marker = "o" if len(x) < 12 else None
-    axes.plot(x, y.mean(0), color=colour(index), label=plain(label), marker=marker, markersize=4)
+    axes.plot(
+        x, y.mean(0), color=colour(index), label=plain(fill(label, 80)), marker=marker, markersize=4
+    )
     if len(y) > 1:
         spread = y.std(0, ddof=1)
         axes.fill_between(
@@ -47,6 +51,14 @@ def _figure(title: str, xlabel: str, groups: dict[str, list[Curve]]) -> Figure:
     return figure
 
 
+def _history(config: Config) -> tuple[Curve, str]:
+    """The policy's own returns, where the method measured them apart from its exploration."""
+    own = [(r.episodes, r.policy_return) for r in config.history if r.policy_return is not None]
+    every = [(r.episodes, r.mean_return) for r in config.history if r.mean_return is not None]
+    explores = (config.method or config.adaptation.method) in ("general", "graph", "planner")
+    return [*(own or every)], ", while exploring" if explores and not own else ""
+
+
 def adaptation(sources: Sequence[str]) -> Figure:
     """The history of saved policies, or the benchmark results of checkpoints."""
     groups: dict[str, list[Curve]] = defaultdict(list)
@@ -55,11 +67,11 @@ def adaptation(sources: Sequence[str]) -> Figure:
         folder = locate(source)
         config = read_config(folder)
         name, results = f"{config.name}@v{config.version}", read_results(folder, config)
-        history = [(r.episodes, r.mean_return) for r in config.history if r.mean_return is not None]
+        history, note = _history(config)
         units.add(results.protocol.unit if results and not history else "episodes")
         if history:
             task = ", ".join(f"{k}={v}" for k, v in config.env.kwargs.items()) if config.env else ""
-            groups[f"{name} {task}".strip()].append(list(history))
+            groups[f"{name} {shorten(task, 150)}".strip() + note].append(history)
         elif results:
             for group in dict.fromkeys(score.group for score in results.scores):
                 points = [
@@ -78,7 +90,7 @@ def adaptation(sources: Sequence[str]) -> Figure:
 def training(runs: Sequence[str]) -> Figure:
     """One line for each phase: phases may differ in their rewards, and in what they report."""
     groups: dict[str, list[Curve]] = defaultdict(list)
-    for folder in (Path(run).expanduser() for run in runs):
+    for folder in (user_path(run) for run in runs):
         if not (folder / LOG).is_file():
             raise OptionZooError(f"{folder} has no {LOG}. Name the folder of a training run.")
         name, steps = read_toml(folder / RECIPE).get("name"), 0.0

@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from option_zoo.base import OptionZooError
+from option_zoo.base.errors import printable
+from option_zoo.base.paths import Source, user_path
 from option_zoo.storage.atomic import check_writable, write_file
-from option_zoo.storage.zoo import Source
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#F0E442", "#555555")
@@ -23,8 +24,8 @@ def colour(index: int) -> str:
 
 
 def plain(text: str) -> str:
-    """Matplotlib would read a pair of dollar signs as a formula."""
-    return text.replace("$", r"\$")
+    """Matplotlib would read a pair of dollar signs as a formula, and quote escape codes raw."""
+    return printable(text).replace("$", r"\$")
 
 
 def panels(titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
@@ -45,7 +46,7 @@ def option_legend(figure: Figure, names: Sequence[str]) -> None:
 
 
 def check_output(path: Source, suffixes: Sequence[str]) -> Path:
-    path = Path(path).expanduser()
+    path = user_path(path)
     if path.suffix.lower() not in suffixes:
         raise OptionZooError(f"The name must end in {' or '.join(suffixes)}, unlike {path}.")
     check_writable(path.parent)

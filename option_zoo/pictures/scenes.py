@@ -1,5 +1,6 @@
 """Where a step is drawn, and what lies behind it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -16,7 +17,10 @@ _WALL = "#B8BEC8"
 
 
 class Scene:
-    """The first two values of a field, or its only value against time."""
+    """The first two values of a field. Its only value, or its state's number, against time."""
+
+    _plane, _one_hot = True, False
+    _goal: Sequence[int] = ()
 
     def __init__(self, layout: Architecture, field: str | None) -> None:
         fields = layout.observation.fields
@@ -24,15 +28,31 @@ class Scene:
         self._field = field or (usual or layout.high_level.fields)[0]
         if self._field not in fields:
             raise OptionZooError(f"Unknown field {field!r}. {suggest(self._field, fields)}")
-        self._columns = layout.observation.columns(self._field)[:2]
+        self._columns = layout.observation.columns(self._field)
+        entry = next(e for e in layout.observation.entries if e.key == fields[self._field].key)
+        self._one_hot = entry.first is not None
+        self._plane = len(self._columns) > 1 and not self._one_hot
+        self._goal = _goal(layout) if self._plane and self._field == "achieved_goal" else ()
 
     def points(self, batch: Episodes) -> Array:
         values = batch.observations[:, self._columns]
-        return values if len(self._columns) == 2 else np.column_stack([batch.time, values])
+        values = values.argmax(1) if self._one_hot else values[:, :2]
+        return values if self._plane else np.column_stack([batch.time, values])
+
+    @property
+    def tick(self) -> tuple[int, int]:
+        """How far a step moves a point, over and above any change in the observation."""
+        return int(not self._plane), 0
+
+    def mark(self, axes: Axes, batch: Episodes) -> None:
+        """Each episode's goal, where the position is `achieved_goal`."""
+        if self._goal:
+            goals = np.unique(batch.observations[batch.first | batch.last][:, self._goal], axis=0)
+            axes.plot(*goals.T, "k*", markersize=12, zorder=5)
 
     def draw(self, axes: Axes) -> None:
         names = [f"{self._field}[{i}]" for i in (0, 1)]
-        x, y = names if len(self._columns) == 2 else ("step", self._field)
+        x, y = names if self._plane else ("step", self._field)
         axes.set(xlabel=x, ylabel=y)
 
 
@@ -74,6 +94,7 @@ class GridMazeScene(Scene):
     def __init__(self, maze: Any, layout: Architecture) -> None:
         start = layout.observation.offset("achieved_goal")
         self._maze, self._columns = maze, [start, start + 1]
+        self._goal = _goal(layout)
 
     def draw(self, axes: Axes) -> None:
         size = self._maze.maze_size_scaling
@@ -85,6 +106,33 @@ class GridMazeScene(Scene):
         axes.set(xlabel="x (m)", ylabel="y (m)", aspect=1)
 
 
+def _goal(layout: Architecture) -> Sequence[int]:
+    spec = layout.observation
+    known = any(entry.key == "desired_goal" and entry.size > 1 for entry in spec.entries)
+    return [spec.offset("desired_goal") + i for i in (0, 1)] if known else ()
+
+
+class TileScene(Scene):
+    """A grid of lettered tiles whose state counts along its rows, as in FrozenLake."""
+
+    def __init__(self, tiles: Array) -> None:
+        self._tiles = tiles
+
+    def points(self, batch: Episodes) -> Array:
+        row, column = np.divmod(batch.observations.argmax(1), self._tiles.shape[1])
+        aside = batch.per_step(np.linspace(-0.2, 0.2, len(batch)))
+        return np.column_stack([column, row]) + aside[:, None]
+
+    def draw(self, axes: Axes) -> None:
+        for (row, column), tile in np.ndenumerate(self._tiles):
+            if tile == b"H":
+                axes.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, color=_WALL, zorder=0))
+            elif tile != b"F":
+                axes.text(column - 0.45, row - 0.45, tile.decode(), va="top")
+        rows, columns = np.array(self._tiles.shape) - 0.5
+        axes.set(xlim=(-0.5, columns), ylim=(rows, -0.5), xlabel="column", ylabel="row", aspect=1)
+
+
 def scene_for(env: gym.Env[Any, Any], layout: Architecture, field: str | None) -> Scene:
     maze: Any = getattr(env.unwrapped, "maze", None)
     if field is None and isinstance(maze, mazes.Maze):
@@ -94,4 +142,7 @@ def scene_for(env: gym.Env[Any, Any], layout: Architecture, field: str | None) -
         return GridMazeScene(maze, layout)
     if field is None and isinstance(env.unwrapped, taxi.TaxiEnv):
         return TaxiScene(env.unwrapped.trip)
+    tiles = np.asarray(getattr(env.unwrapped, "desc", ()))
+    if field is None and tiles.ndim == 2 and tiles.size == layout.observation.size:
+        return TileScene(tiles)
     return Scene(layout, field)

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from option_zoo.base import Array, OptionZooError, suggest, whole_number
 from option_zoo.base.seeds import evaluation_generator
-from option_zoo.envs.rendering import ADVICE, use_headless_backend
+from option_zoo.envs.rendering import ADVICE, headless_backend
 from option_zoo.envs.robotics import overlook_maze
 from option_zoo.pictures.figures import check_output, colour
 from option_zoo.policy import Policy
@@ -44,7 +44,7 @@ def play(
     width: int = 480,
 ) -> Evaluation:
     """`env` renders "rgb_array". `option`, a name or a number, runs that one alone."""
-    config, hierarchy = bind(policy.config, policy.hierarchy, env)
+    config, hierarchy, *_ = bind(policy.config, policy.hierarchy, env)
     names, width = policy.option_names, whole_number("width", width, 64, 4096) // 2 * 2
     choices = {**{str(i): i for i in range(len(names))}, **{n: i for i, n in enumerate(names)}}
     if option is not None and option not in choices:
@@ -53,7 +53,6 @@ def play(
         raise OptionZooError(f"speed must lie between 0.05 and 1000, not {speed}.")
     rate = speed / (config.robot.control_period or 1 / env.metadata.get("render_fps", 10))
     stride = int(np.ceil(rate / MOST_FRAMES_A_SECOND))
-    use_headless_backend()
     overlook_maze(env)
 
     class Filmed(Actor):
@@ -71,6 +70,7 @@ def play(
         return evaluate(actor, env, episodes, seed, 1, max_episode_steps)
 
 
+@headless_backend()
 def _frame(env: gym.Env[Any, Any]) -> Array:
     try:
         frame = env.render()

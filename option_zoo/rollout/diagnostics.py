@@ -1,21 +1,31 @@
 """Warnings about an adaptation that ran, but cannot have gone well."""
 
-from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from option_zoo.base import warn
+from option_zoo.envs.goals import KEYS
 from option_zoo.rollout.episodes import Episodes
+from option_zoo.rollout.input_check import InputCheck
 from option_zoo.runtime.features import Rbf, grids
-from option_zoo.spec.architecture import Architecture
+from option_zoo.runtime.hierarchy import Hierarchy
 
 
 class Diagnostics:
     """Keeps a few running figures over the batches that it sees."""
 
-    def __init__(self, architecture: Architecture, uses_rewards: bool = True) -> None:
-        """A method that does not use rewards replaces the high-level policy, and reads the goal."""
-        self._uses_rewards = uses_rewards
+    def __init__(self, hierarchy: Hierarchy, learner: Any) -> None:
+        """A method may say whether it `reads_goal` by a network of its own, and `uses_rewards`.
+
+        Its `other_rewards` are those that it relabelled, or remembers from earlier calls.
+        """
+        architecture, self._learner, self._check = (
+            hierarchy.architecture,
+            learner,
+            InputCheck(hierarchy),
+        )
+        self._own_network = getattr(learner, "reads_goal", False)
         self._spec = spec = architecture.observation
         self._grids = grids(architecture.high_level)
         self._outside = np.zeros(len(self._grids))
@@ -24,15 +34,12 @@ class Diagnostics:
         self._returns: set[float] = set()
         self._steps = self._episodes = 0
         read = {spec.fields[name].key for name in architecture.read_fields}
-        if uses_rewards and "desired_goal" in {entry.key for entry in spec.entries} - read:
-            warn(
-                "The observation has a 'desired_goal' that no network reads, so the policy cannot "
-                "follow a goal that changes. Pass fields= with it, and bounds= for its range."
-            )
+        self._goal_unread = KEYS[1] in {entry.key for entry in spec.entries} - read
 
     def see(self, batch: Episodes) -> None:
         obs = batch.observations[:, : len(self._low)]
         returns = batch.returns()[~batch.out_of_budget]
+        self._check.of_episodes(batch)
         self._steps, self._episodes = self._steps + len(obs), self._episodes + len(batch)
         self._low, self._high = (
             np.minimum(self._low, obs.min(0)),
@@ -44,20 +51,30 @@ class Diagnostics:
             x, margin = obs[:, self._spec.columns(*grid.fields)], grid.spacing / 2
             self._outside[i] += ((x < grid.low - margin) | (x > grid.high + margin)).any(1).sum()
 
-    def report(self, other_rewards: Iterable[float] = ()) -> None:
-        """`other_rewards` are those that the method relabelled, or remembers from earlier calls."""
-        if not self._steps:
-            return
-        self._rewards.update(other_rewards)
-        if self._uses_rewards and len(self._rewards) == 1 and len(self._returns) <= 1:
-            warn(f"Nothing was learned: every reward was {self._rewards.pop() + 0:g}.")
-        elif self._steps == self._episodes:
-            warn("Little or nothing was learned: every episode ended after one step.")
-        elif self._uses_rewards:
-            for grid, outside in zip(self._grids, self._outside, strict=True):
-                self._report_range(grid, outside / self._steps)
+    def report(self, doubt: str | None) -> bool:
+        """Warn of what went wrong, and say whether anything did. `doubt` is the method's own."""
+        self._rewards.update(getattr(self._learner, "other_rewards", ()))
+        flat = len(self._rewards) == 1 and len(self._returns) <= 1
+        problems = []
+        if self._goal_unread and not self._own_network:
+            problems.append(
+                "The observation has a 'desired_goal' that no network reads, so the policy cannot "
+                "follow a goal that changes. Use the method 'general', or pass fields= with it."
+            )
+        if self._steps and flat and getattr(self._learner, "uses_rewards", True):
+            problems.append(f"Nothing was learned: every reward was {self._rewards.pop() + 0:g}.")
+        elif self._steps and self._steps == self._episodes and not self._own_network:
+            problems.append("Little or nothing was learned: every episode ended after one step.")
+        elif doubt:
+            problems.append(f"{doubt} Try the method 'general', or other fields.")
+        elif self._steps and not self._own_network:
+            shares = self._outside / self._steps
+            problems += filter(None, map(self._range_problem, self._grids, shares))
+        for problem in problems:
+            warn(problem)
+        return bool(problems)
 
-    def _report_range(self, grid: Rbf, share_outside: float) -> None:
+    def _range_problem(self, grid: Rbf, share_outside: float) -> str | None:
         columns = self._spec.columns(*grid.fields)
         low, high = self._low[columns], self._high[columns]
         if share_outside > 0.05:
@@ -65,8 +82,8 @@ class Diagnostics:
         elif (high - low < grid.spacing / 2).all():
             problem = "The visited states filled one small corner of"
         else:
-            return
-        warn(
+            return None
+        return (
             f"{problem} the range in which the high-level policy reads {', '.join(grid.fields)}, "
             f"{list(grid.low)} to {list(grid.high)}. They ran from {low.round(3).tolist()} to "
             f"{high.round(3).tolist()}. Pass bounds=(low, high) to match the task."

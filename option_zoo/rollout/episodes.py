@@ -73,6 +73,11 @@ class Episodes:
         """The option before each step, or −1 at an episode's start."""
         return np.where(self.first, -1, np.roll(self.options, 1))
 
+    @property
+    def sparse(self) -> bool:
+        """Whether most steps have the very same reward as the step before."""
+        return bool(np.count_nonzero(np.diff(self.rewards)) < len(self.rewards) / 4)
+
     def returns(self, discount: float = 1.0) -> Array:
         """Each episode's return, [E]."""
         return np.add.reduceat(self.rewards * discount**self.time, np.flatnonzero(self.first))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError, whole_number
-from option_zoo.base.threads import one_thread
+from option_zoo.base.process import own_settings
 from option_zoo.envs.introspection import AnyEnv
 from option_zoo.rollout.agent import Agent
 from option_zoo.rollout.collector import Collector
@@ -58,7 +58,7 @@ def evaluate(
     count, seed = whole_number("episodes", episodes, 1), whole_number("seed", seed)
     if not isinstance(discount, Real) or not 0 <= discount <= 1:
         raise OptionZooError(f"discount must lie between 0 and 1, not {discount!r}.")
-    with one_thread():
+    with own_settings():
         batch = Collector(env, max_episode_steps).collect(actor, list(range(seed, seed + count)))
     returns = batch.returns(discount)
     usage = np.bincount(batch.options, minlength=actor.option_count)

@@ -1,6 +1,6 @@
 """A new high-level policy, from the `fields` and `bounds` that a user gives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -22,12 +22,19 @@ _GRID = {1: 7, 2: 7, 3: 7, 4: 4, 5: 3}
 
 
 def new_high_level(
-    fitted: Architecture, old: Architecture, fields: Fields | None, bounds: Bounds | None
+    fitted: Architecture,
+    old: Architecture,
+    chosen: dict[str, Field],
+    bounds: Bounds | None,
+    ranged: bool,
 ) -> tuple[Architecture, Array | None]:
-    """Also returns the range [2, F] that a linear policy's normaliser should map to ±1."""
-    if fields is None and old.high_level.tabular:
+    """Also returns the range [2, F] that a linear policy's normaliser should map to ±1.
+
+    Without `ranged` the method will replace the network, so it needs no bounds.
+    """
+    if not chosen and old.high_level.tabular:
         raise OptionZooError("bounds do not apply: this high-level policy is a table.")
-    chosen = _chosen_fields(fitted, old.high_level.fields if fields is None else fields)
+    chosen = chosen or {x: place_of(x, x, fitted.observation) for x in old.high_level.fields}
     observation = parse(
         ObservationSpec,
         {"entries": fitted.observation.entries, "fields": fitted.observation.fields | chosen},
@@ -36,7 +43,7 @@ def new_high_level(
     names = tuple(chosen)
     bumps = next(iter(grids(old.high_level)), None)
     high_level, span = Mlp(inputs=(Select(fields=names),)), None
-    if bumps is not None or bounds is not None:
+    if (bumps is not None and ranged) or bounds is not None:
         span = _span(observation, names, bounds, _known_ranges(old, bumps))
         high_level = high_level.replace(normalize=True)
         if bumps is not None and (axes := span.shape[1]) in _GRID:
@@ -51,32 +58,28 @@ def new_high_level(
     return fresh, span
 
 
-def _chosen_fields(fitted: Architecture, fields: Fields) -> dict[str, Field]:
-    sizes = {entry.key: entry.size for entry in fitted.observation.entries}
-    known = {key: Field(key=key, stop=size) for key, size in sizes.items() if key}
-    known |= fitted.observation.fields
-    if not isinstance(fields, Mapping):
-        fields = {name: name for name in ([fields] if isinstance(fields, str) else fields)}
-    chosen = {}
-    for name, place in fields.items():
-        match place:
-            case str() if place in known:
-                chosen[name] = known[place]
-            case str():
-                raise OptionZooError(f"Unknown field {place!r}. {suggest(place, known)}")
-            case slice():
-                chosen[name] = _slice(name, "" if "" in sizes else "observation", place, sizes)
-            case (str() as key, slice() as part):
-                chosen[name] = _slice(name, key, part, sizes)
-            case _:
-                raise OptionZooError(
-                    f"{name!r} must be a slice, a Dict key or (key, slice), not {place!r}."
-                )
-        if name in fitted.option_fields and chosen[name] != known[name]:
-            raise OptionZooError(f"The options read {name!r} as it is. Give yours another name.")
-    if not chosen:
-        raise OptionZooError("fields must name at least one field.")
-    return chosen
+def as_mapping(fields: Fields) -> Mapping[str, Any]:
+    if isinstance(fields, Mapping):
+        return fields
+    if not isinstance(fields, Iterable):
+        raise OptionZooError(f"fields must be a list of names, or a mapping, not {fields!r}.")
+    return {name: name for name in ([fields] if isinstance(fields, str) else fields)}
+
+
+def place_of(name: str, place: Any, spec: ObservationSpec) -> Field:
+    """Where a user says that a field is."""
+    sizes = {entry.key: entry.size for entry in spec.entries}
+    known = {key: Field(key=key, stop=size) for key, size in sizes.items() if key} | spec.fields
+    match place:
+        case str() if place in known:
+            return known[place]
+        case str():
+            raise OptionZooError(f"Unknown field {place!r}. {suggest(place, known)}")
+        case slice():
+            return _slice(name, "" if "" in sizes else "observation", place, sizes)
+        case (str() | int() as key, slice() as part):
+            return _slice(name, str(key), part, sizes)
+    raise OptionZooError(f"{name!r} must be a slice, a Dict key or (key, slice), not {place!r}.")
 
 
 def _slice(name: str, key: str, part: slice, sizes: Mapping[str, int]) -> Field:

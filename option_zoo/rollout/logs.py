@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError
+from option_zoo.base.paths import Source, is_litter, user_path
 from option_zoo.rollout.episodes import Episodes, join
 from option_zoo.spec.config import Config
 from option_zoo.spec.spaces import ObservationSpec
 from option_zoo.storage.parsing import read_text
-from option_zoo.storage.zoo import Source
 
 _TAIL = ("option", "decided", "fault", "reward", "terminated", "truncated")
 _WORDS = {"true": "1", "false": "0", "": "nan"}
@@ -31,8 +31,9 @@ def read_logs(sources: Sequence[Source], config: Config, policy_id: str | None) 
     """From files, or folders of `.csv` files. Rows must name `policy_id`, unless it is None."""
     paths = []
     for source in sources:
-        path = Path(source).expanduser()
-        found = sorted(path.glob("*.[cC][sS][vV]")) if path.is_dir() else [path]
+        path = user_path(source)
+        inside = (each for each in path.glob("*.[cC][sS][vV]") if not is_litter(each.name))
+        found = sorted(inside) if path.is_dir() else [path]
         if not found:
             raise OptionZooError(f"{path} holds no .csv files.")
         paths += found
@@ -52,7 +53,7 @@ class _Table:
             raise OptionZooError(f"{path}, line {reader.line_num}: {error}.") from None
         if len(rows) < 2:
             raise OptionZooError(f"{path} holds no steps: expected a header and a row for each.")
-        self._header = [name.strip().lower() for name in rows[0][1]]
+        self._header = [name.strip().lower().removeprefix("'") for name in rows[0][1]]
         self._lines, self._rows = zip(*rows[1:], strict=True)
 
     def require(self, names: Sequence[str]) -> None:

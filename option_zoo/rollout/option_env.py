@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from option_zoo.base import OptionZooError
+from option_zoo.base.process import usual_arithmetic
 from option_zoo.base.seeds import evaluation_generator
 from option_zoo.rollout.collector import Rollout
 from option_zoo.runtime.actor import Actor
@@ -40,6 +41,7 @@ class OptionEnv(gym.Wrapper[Any, Any, Any, Any]):
         self._run = Rollout(self.env, self._actor, [seed], np.zeros(1, int), options)
         return self._run.simulator.raw, self._run.simulator.info
 
+    @usual_arithmetic()
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if (run := self._run) is None:
             raise OptionZooError("Call reset before step.")

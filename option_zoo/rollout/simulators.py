@@ -1,7 +1,7 @@
 """An `Env` and a `VectorEnv` behind the same calls, on flat and finite observations."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -30,29 +30,80 @@ def refuse_non_finite(spec: ObservationSpec, obs: Array, rewards: Any, step: int
     )
 
 
+def _checked(call: str, result: Any) -> Any:
+    """What the environment returned, if that is what Gymnasium's interface asks for."""
+    parts = (
+        "observation, reward, terminated, truncated, info"
+        if call == "step"
+        else "observation, info"
+    )
+    plain = isinstance(result, tuple | list)
+    if (
+        plain
+        and len(result) == parts.count(",") + 1
+        and isinstance(result[-1], Mapping | list | None)
+    ):
+        return result
+    found = f"{len(result)} values" if plain else f"one {type(result).__name__}"
+    raise OptionZooError(
+        f"The environment's {call} must return ({parts}), where info is a dict, but it returned "
+        f"{found}. Change it, or wrap an environment for the old Gym with the package shimmy."
+    )
+
+
+def _number(reward: Any) -> float:
+    if np.size(reward) != 1 or np.asarray(reward).dtype.kind not in "biuf":
+        raise OptionZooError(
+            f"The environment's step must give one number as the reward, not {reward!r:.60}."
+        )
+    return float(np.asarray(reward).item())
+
+
+def _conversion(space: Any) -> Callable[[Array], Array] | None:
+    """From our actions to the space's own type, within limits that float32 may not hold exactly."""
+    if space.dtype == np.float32:
+        return None
+    if not hasattr(space, "low"):
+        return lambda actions: actions.astype(space.dtype, copy=False)
+    low, high = space.low, space.high
+    return lambda actions: np.minimum(np.maximum(actions.astype(space.dtype), low), high)
+
+
 class One:
     """`raw`, `flags` and `info` are the latest, as the environment gave them."""
 
     def __init__(self, env: gym.Env[Any, Any], agent: Agent) -> None:
-        self._env, self._spec, self._dtype = env, agent.observation, env.action_space.dtype
+        self._env, self._spec, self._convert = env, agent.observation, _conversion(env.action_space)
         self._flatten = self._spec.row_reader()
 
     def reset(self, seeds: Sequence[Any], options: dict[str, Any] | None = None) -> Array:
-        self.raw, self.info = self._env.reset(seed=seeds[0], options=options)
+        try:
+            result = self._env.reset(seed=seeds[0], options=options)
+        except TypeError as error:
+            if "unexpected keyword argument" not in str(error):
+                raise
+            raise OptionZooError(
+                f"The environment's reset must take seed= and options=, as in Gymnasium: {error}."
+            ) from error
+        self.raw, info = _checked("reset", result)
+        self.info = dict(info or {})
         return self._flatten(self.raw)
 
     def step(self, actions: Array, live: Array, time: int) -> tuple[Any, ...]:
         """Observations, rewards, flags for terminated and for ended, and the info."""
-        sent = actions[0] if actions.dtype == self._dtype else actions[0].astype(self._dtype)
-        self.raw, reward, terminated, truncated, self.info = self._env.step(sent)
-        obs, reward = self._flatten(self.raw), float(reward)
+        result = self._env.step((self._convert(actions) if self._convert else actions)[0])
+        if type(result) is not tuple or len(result) != 5:
+            _checked("step", result)
+        self.raw, reward, terminated, truncated, info = result
+        obs, self.info = self._flatten(self.raw), dict(info or ())
+        reward = float(reward) if isinstance(reward, float | int) else _number(reward)
         if not math.isfinite(
             obs.item(obs.argmax()) - obs.item(obs.argmin()) + reward
         ):  # The fastest test.
             refuse_non_finite(self._spec, obs, reward, time)
         self.flags = terminated, truncated
         ended = _YES if terminated or truncated else _NO
-        return obs, (reward,), _YES if terminated else _NO, ended, self.info.copy()
+        return obs, (reward,), _YES if terminated else _NO, ended, self.info
 
     def infos(self, infos: Sequence[Any], times: Array, envs: Array) -> Sequence[Any]:
         return infos
@@ -65,13 +116,17 @@ class Many:
         self._env, self._spec = env, agent.observation
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         idle = np.tile(agent.action.neutral(), (env.num_envs, 1)).reshape(-1, *agent.action.shape)
-        self._sent = idle.astype(env.single_action_space.dtype)
+        self._sent, self._convert = idle, _conversion(env.single_action_space) or np.asarray
         self._ended = np.zeros(env.num_envs, bool)
 
     def reset(self, seeds: Sequence[int], options: None = None) -> Array:
         spare = range(seeds[-1] + 1, seeds[-1] + 1 + self._env.num_envs - len(seeds))
         every: Any = [*seeds, *spare]
-        return self._spec.flatten(self._env.reset(seed=every)[0])[: len(seeds)].copy()
+        try:
+            result = self._env.reset(seed=every)
+        except (gym.error.Error, TypeError):  # Some take one seed for all, as CartPole's does.
+            result = self._env.reset(seed=seeds[0])
+        return self._spec.flatten(_checked("reset", result)[0])[: len(seeds)].copy()
 
     def restart(self, envs: Array) -> Array:
         """Reset those that are flagged. Only for environments that do not reset themselves."""
@@ -82,7 +137,9 @@ class Many:
         if self._mode is AutoresetMode.DISABLED and self._ended.any():
             self.restart(self._ended)
         self._sent[live] = actions
-        raw, rewards, terminated, truncated, info = self._env.step(self._sent.copy())
+        result = self._env.step(self._convert(self._sent.copy()))
+        raw, rewards, terminated, truncated, info = _checked("step", result)
+        rewards, terminated, truncated = map(np.ravel, (rewards, terminated, truncated))
         self._ended = terminated | truncated
         obs, rewards, ended = (
             self._spec.flatten(raw).take(live, 0),
@@ -91,7 +148,7 @@ class Many:
         )
         if self._mode is AutoresetMode.SAME_STEP:
             for row in np.flatnonzero(ended):
-                obs[row] = self._spec.flatten(info["final_obs"][live[row]])
+                obs[row] = self._spec.flatten(_unbatch(info, live[row])["final_obs"])
         refuse_non_finite(self._spec, obs, rewards, time)
         return obs, rewards.tolist(), terminated[live], ended, info
 
@@ -115,7 +172,9 @@ class _VectorInfos(Sequence[Mapping[str, Any]]):
         return info.get("final_info", info)
 
 
-def _unbatch(infos: Mapping[str, Any], env: int) -> dict[str, Any]:
+def _unbatch(infos: Any, env: int) -> dict[str, Any]:
+    if not isinstance(infos, Mapping):  # A list, as DictInfoToList gives.
+        return infos[env] if infos else {}
     return {
         key: _unbatch(value, env) if isinstance(value, dict) else value[env]
         for key, value in infos.items()

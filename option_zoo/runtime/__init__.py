@@ -3,4 +3,13 @@
 Importing a kind's module registers it, so a new one is a file and a name in the line below.
 """
 
-from option_zoo.runtime import choosers, features, heads, networks, places, terminations  # noqa: F401
+from option_zoo.runtime import (  # noqa: F401
+    choosers,
+    ensemble,
+    features,
+    geometry,
+    heads,
+    networks,
+    places,
+    terminations,
+)

@@ -53,9 +53,12 @@ class BoxAction(Head):
         return 0, self.size
 
     def limits(self) -> tuple[Array, Array]:
-        low = [-np.inf if value is None else value for value in self.low]
-        high = [np.inf if value is None else value for value in self.high]
-        return np.array(low, np.float32), np.array(high, np.float32)
+        """Rounded inward, so that a float32 action at a limit lies inside a float64 space."""
+        low = np.array([-np.inf if value is None else value for value in self.low])
+        high = np.array([np.inf if value is None else value for value in self.high])
+        near, far = low.astype(np.float32), high.astype(np.float32)
+        near = np.where(near < low, np.nextafter(near, far), near)
+        return near, np.where(far > high, np.nextafter(far, near), far)
 
     def _centre_and_scale(self) -> tuple[Array, Array]:
         """The map from ±1 to the limits; the identity where a limit is infinite."""

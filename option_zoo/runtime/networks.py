@@ -17,6 +17,7 @@ from option_zoo.spec.spaces import Float32
 ACTIVATIONS: dict[str, Callable[[Ops], Function]] = {
     "tanh": lambda ops: ops.tanh,
     "relu": lambda ops: ops.relu,
+    "layer_norm_relu": lambda ops: lambda x: ops.relu(ops.standardise(x)),
 }
 
 

@@ -43,6 +43,11 @@ class NumpyOps:
     def sum(self, x: Array) -> Array:
         return np.add.reduce(x, 1, keepdims=True)
 
+    def standardise(self, x: Array) -> Array:
+        share = _ones(x.shape[1]) / x.shape[1]
+        x = x - x.dot(share)[:, None]
+        return x / np.sqrt((x * x).dot(share) + 1e-5)[:, None]
+
     def softmax(self, x: Array) -> Array:
         if len(x) == 1:  # The same, without the reductions, which take longest.
             odds = np.exp(x - x.item(x.argmax()))

@@ -134,7 +134,8 @@ class Architecture(Schema):
         networks = (each for each, *_ in self.networks().values())
         parts = (self.action, self.termination, self.chooser, *networks, *self.features)
         names = (3 if re.fullmatch(r"sum_[a-z_]{1,40}", name) else 4 for name in self.experience)
-        return max([*(part.oldest_format for part in parts), *names])
+        nested = 4 if any(entry.path for entry in self.observation.entries) else 1
+        return max([nested, *(part.oldest_format for part in parts), *names])
 
     @property
     def option_fields(self) -> tuple[str, ...]:

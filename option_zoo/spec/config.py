@@ -52,12 +52,16 @@ class EnvRecord(Schema):
 
 
 class HistoryRow(Schema):
-    """Totals after one update, and the mean return of its batch's finished episodes."""
+    """Totals after one update, and the mean return of its batch's finished episodes.
+
+    `policy_return` is that of the policy itself, where a method that explores paused to measure it.
+    """
 
     episodes: NonNegativeInt
     steps: NonNegativeInt
     surplus_steps: NonNegativeInt
     mean_return: float | None
+    policy_return: float | None = Field(None, exclude_if=lambda value: value is None)
 
 
 class Config(Schema):
@@ -75,9 +79,13 @@ class Config(Schema):
     # For a policy: the weights that it started from, and its updates since.
     checkpoint_sha256: str | None = None
     history: tuple[HistoryRow, ...] = ()
+    # That of the last update, where it is not the checkpoint's own.
+    method: str | None = Field(None, exclude_if=lambda name: name is None)
 
     @property
     def oldest_format(self) -> int:
+        if self.method is not None or any(row.policy_return is not None for row in self.history):
+            return 4
         return max(self.architecture.oldest_format, 3 if self.adaptation.others else 1)
 
     @model_validator(mode="after")

@@ -30,6 +30,7 @@ class Ops(Protocol):
     # Along the last axis, which they keep.
     concat: Function  # Of a list.
     softmax: Function
+    standardise: Function  # To a mean of 0 and a variance of 1: layer normalisation.
     sum: Function
     pick: Function  # (logits, uniform): the category of a draw; for None, the first likeliest
 

@@ -38,6 +38,11 @@ def _unnamed(names: tuple[str, ...]) -> bool:
     return names == tuple(f"action_{i}" for i in range(len(names)))
 
 
+def same_body(trained: Robot, found: Robot) -> bool:
+    """Whether it could be the same robot, perhaps carrying a load, for all that the two tell."""
+    return not (trained.mass and found.mass) or 0.2 < found.mass / trained.mass < 5
+
+
 def differences(trained: Robot, found: Robot) -> list[str]:
     """How `found` differs from `trained`, in what both of them tell."""
     notes = []

@@ -1,9 +1,10 @@
 """Gymnasium spaces as plain data, and fields: named slices of an observation."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
 from itertools import groupby
-from operator import attrgetter
+from operator import attrgetter, getitem
 from typing import Annotated, Any, Self
 
 import gymnasium as gym
@@ -34,11 +35,15 @@ class Field(Schema):
 
 
 class Entry(Schema):
-    """A Box of this shape or, if `first` is set, a Discrete that is read as one-hot."""
+    """A Box of this shape or, if `first` is set, a Discrete that is read as one-hot.
+
+    `path` leads to one that lies in a Tuple or a nested Dict. Its key is the path with slashes.
+    """
 
     key: str = ""
     shape: tuple[PositiveInt, ...] = Tagged(max_length=32)
     first: Int32 | None = None
+    path: tuple[int | str, ...] = Tagged((), max_length=32, exclude_if=lambda path: not path)
 
     @property
     def size(self) -> int:
@@ -51,7 +56,8 @@ class Entry(Schema):
     def flatten(self, observation: Any) -> Array:
         """This entry's values, float32, with any batch axes kept."""
         try:
-            values = np.asarray(observation[self.key] if self.key else observation, np.float32)
+            path = self.path or ((self.key,) if self.key else ())
+            values = np.asarray(reduce(getitem, path, observation), np.float32)
         except (KeyError, IndexError, TypeError, ValueError):
             raise OptionZooError(
                 f"Expected {self.label} to be {self.size} numbers; got {observation!r:.80}."
@@ -140,7 +146,10 @@ class ObservationSpec(Schema):
     def row_reader(self) -> Callable[[Any], Array]:
         """f(one observation): a new array [1, D], in few calls where all is as it should be."""
         keys = [entry.key for entry in self.entries]
-        shapes = [entry.shape if entry.first is None else None for entry in self.entries]
+        shapes = [
+            entry.shape if entry.first is None and not entry.path else None
+            for entry in self.entries
+        ]
 
         shape_of = attrgetter("shape")
 
@@ -156,18 +165,33 @@ class ObservationSpec(Schema):
         return read
 
 
+def leaves_of(
+    space: gym.Space[Any], path: tuple[Any, ...] = ()
+) -> Iterator[tuple[str, Entry | None, Any]]:
+    """Each part of a space that has no parts: its key, its entry if it can be one, and itself."""
+    if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
+        parts = (
+            space.spaces.items() if isinstance(space.spaces, Mapping) else enumerate(space.spaces)
+        )
+        for key, part in parts:
+            yield from leaves_of(part, (*path, key))
+        return
+    key, entry = "/".join(map(str, path)), None
+    place: Any = {"key": key, "path": () if path == (key,) else path}
+    if isinstance(space, gym.spaces.Box | gym.spaces.MultiBinary) and 0 not in space.shape:
+        entry = Entry(shape=space.shape, **place)
+    elif isinstance(space, gym.spaces.Discrete):
+        entry = Entry(shape=(int(space.n),), first=int(space.start), **place)
+    yield key, entry, space
+
+
 def entries_of(space: gym.Space[Any]) -> tuple[Entry, ...]:
-    """The entries of a Box, a Discrete, or a Dict of those."""
-    parts: Mapping[str, Any] = space.spaces if isinstance(space, gym.spaces.Dict) else {"": space}
     entries = []
-    for key, part in parts.items():
-        if isinstance(part, gym.spaces.Box):
-            entries.append(Entry(key=key, shape=part.shape))
-        elif isinstance(part, gym.spaces.Discrete):
-            entries.append(Entry(key=key, shape=(int(part.n),), first=int(part.start)))
-        else:
+    for _, entry, part in leaves_of(space):
+        if entry is None:
             raise OptionZooError(
-                f"Observations must be a Box, a Discrete or a flat Dict of those, not {part}. "
-                "Wrap the environment in gymnasium.wrappers.FlattenObservation."
+                "Observations must be a Box, a Discrete, a MultiBinary, or Dicts and Tuples of "
+                f"those, not {part}. Wrap the environment in gymnasium.wrappers.FlattenObservation."
             )
+        entries.append(entry)
     return tuple(entries)

@@ -1,10 +1,12 @@
-"""Writes that happen whole or not at all."""
+"""Writes that happen whole or not at all, and that leave every other file alone."""
 
+import glob
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from option_zoo.base import OptionZooError
@@ -12,7 +14,8 @@ from option_zoo.base import OptionZooError
 
 def check_writable(folder: Path) -> None:
     """Find out before long work, and not after it, that its result has nowhere to go."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))  # noqa: PTH110
+    folder = folder.resolve()
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
     if not nearest.is_dir():
         raise OptionZooError(f"Cannot write into {folder}: {nearest} is a file. Name a folder.")
     if not os.access(nearest, os.W_OK):
@@ -30,26 +33,35 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
-def clear_leftovers(folder: Path) -> None:
-    """Remove what killed writers had staged. Only for a folder in which nobody else is writing."""
-    for path in folder.glob(f".*.{'[0-9a-f]' * 8}.tmp"):
-        _remove(path)
+def leftovers(path: Path, ending: str = "*") -> list[Path]:
+    """What writers of `path` have put beside it: new contents ("tmp"), and earlier ones ("old")."""
+    found = path.parent.glob(f".{glob.escape(path.name[:50])}.{'[0-9a-f]' * 8}.{ending}")
+    return [each for each in found if each.suffix in (".tmp", ".old")]
 
 
-def _remove(path: Path) -> None:
-    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+def _beside(path: Path, ending: str) -> Path:
+    return path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}.{ending}")
+
+
+def _discard(*paths: Path) -> None:
+    """A failure here loses nothing, and the next write tries again."""
+    for path in paths:
+        with suppress(OSError):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 @contextmanager
-def _staging(path: Path) -> Iterator[Path]:
-    """An unused name beside `path`, cleared afterwards."""
-    staged = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield staged
-        finally:
-            _remove(staged)
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Our writers take turns in a folder, so that any leftovers there are those of dead ones."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        if sys.platform != "win32":  # There, a file that is being written cannot be deleted.
+            import fcntl
+
+            with suppress(OSError):  # Some network file systems have no locks.
+                stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 def _write(path: Path, data: bytes) -> None:
@@ -61,31 +73,58 @@ def _write(path: Path, data: bytes) -> None:
 
 def write_file(path: Path, data: bytes) -> None:
     path = path.resolve()
-    with _staging(path) as staged:
-        _write(staged, data)
-        staged.replace(path)
-
-
-def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Make `folder` hold these files and no others."""
-    folder = folder.resolve()
-    with _staging(folder) as staged:
-        staged.mkdir()
-        for name, data in files.items():
-            _write(staged / name, data)
-        if folder == Path.cwd():  # Replacing it would leave the user in a deleted folder.
-            for path in folder.iterdir():
-                if path.name not in files:
-                    path.unlink()
-            for name in files:
-                (staged / name).replace(folder / name)
-            return
-        # A folder cannot replace another in one call, so the old one steps aside first.
-        old = staged.with_suffix(".old")
+    with writing(path), _alone_in(path.parent):
+        _discard(*leftovers(path, "tmp"))
         try:
-            if folder.exists():
-                folder.rename(old)
-            staged.rename(folder)
+            _write(staged := _beside(path, "tmp"), data)
+            staged.replace(path)
         finally:
-            if old.exists():
-                shutil.rmtree(old) if folder.exists() else old.rename(folder)
+            _discard(staged)
+
+
+def write_files(folder: Path, files: Mapping[str, bytes | None]) -> None:
+    """Put these files in `folder`, in this order. None removes one. A failure undoes them all.
+
+    An existing folder stays where it is, since it may be a mount point or somebody's working
+    directory. A killed writer leaves the earlier contents as `leftovers(path, "old")`.
+    """
+    folder = folder.resolve()
+    with writing(folder):
+        with _alone_in(folder.parent):
+            if new := not folder.exists():
+                _create(folder, files)
+        if not new:
+            with _alone_in(folder):
+                _replace({folder / name: data for name, data in files.items()})
+        with _alone_in(folder.parent):
+            _discard(*leftovers(folder))
+
+
+def _create(folder: Path, files: Mapping[str, bytes | None]) -> None:
+    try:
+        (staged := _beside(folder, "tmp")).mkdir()
+        for name, data in files.items():
+            if data is not None:
+                _write(staged / name, data)
+        staged.rename(folder)
+    finally:
+        _discard(staged)
+
+
+def _replace(files: Mapping[Path, bytes | None]) -> None:
+    staged = {path: _beside(path, "tmp") for path, data in files.items() if data is not None}
+    kept, touched = {path: _beside(path, "old") for path in files if path.exists()}, []
+    try:
+        for path, name in staged.items():
+            _write(name, files[path] or b"")
+        for path, name in kept.items():
+            _write(name, path.read_bytes())
+        for path in files:
+            touched.append(path)
+            staged[path].replace(path) if path in staged else path.unlink(missing_ok=True)
+    except BaseException:
+        for path in reversed(touched):
+            kept[path].replace(path) if path in kept else path.unlink(missing_ok=True)
+        _discard(*staged.values(), *kept.values())  # Unless undoing has failed too.
+        raise
+    _discard(*(each for path in files for each in leftovers(path)))

@@ -1,5 +1,6 @@
 """Model cards, generated from a checkpoint's config, recipe and results."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from statistics import fmean
@@ -16,6 +17,11 @@ from option_zoo.storage.parsing import read_toml
 from option_zoo.storage.results import Outcome, Results, Run, Score, read_results
 
 LIBRARY = "option-zoo"
+# The Hub takes a licence by its own identifier. Any that is not listed here goes as "other".
+_LICENCES = re.compile(
+    r"mit|isc|zlib|unlicense|apache-2\.0|mpl-2\.0|bsd(-[23]-clause)?|cc0-1\.0|gpl(-[23]\.0)?"
+    r"|cc-by(-nc)?(-sa|-nd)?-4\.0|lgpl(-2\.1|-3\.0)?|agpl-3\.0|openrail|other|unknown"
+)
 
 
 class CardText(Schema):
@@ -28,11 +34,11 @@ class CardText(Schema):
     limits: tuple[str, ...] = ()
 
 
-def card_of(folder: Path, source: str | None = None) -> str:
+def card_of(folder: Path, source: str | None = None, results: Results | None = None) -> str:
     """The card for the files in a folder. `source` is what its example passes to `load`."""
     config = read_config(folder)
     recipe = read_toml(folder / RECIPE) if (folder / RECIPE).is_file() else {}
-    return render_card(config, recipe, read_results(folder, config), source)
+    return render_card(config, recipe, results or read_results(folder, config), source)
 
 
 def render_card(
@@ -40,7 +46,7 @@ def render_card(
 ) -> str:
     words = parse(CardText, recipe.get("card", {}), "The recipe's [card]")
     sections = {
-        "Usage": code(_example(config, recipe, source or config.name), "python"),
+        "Usage": code(_example(config, recipe, source or config.name, results), "python"),
         "Options": _options(config, words, results),
         "Does the choice of option matter?": _alternatives(results),
         "Networks": _networks(config),
@@ -64,13 +70,17 @@ def _metadata(config: Config, words: CardText, results: Results | None) -> dict[
         "pipeline_tag": "reinforcement-learning",
         "tags": [LIBRARY, "hierarchical-reinforcement-learning", config.kind],
     }
-    if words.license:
-        metadata["license"] = words.license
-    if results:
+    if licence := re.sub(r"[^a-z0-9.]+", "-", (words.license or "").lower()).strip("-"):
+        known = _LICENCES.fullmatch(licence)
+        metadata |= {"license": licence} if known else {"license": "other", "license_name": licence}
+    if results and results.scores:
+        dataset = results.protocol.env
+        if not re.fullmatch(r"([\w-]+/)?[\w.-]+", dataset, re.ASCII):  # The Hub's rule.
+            dataset = re.sub(r"[^\w.-]", "-", dataset, flags=re.ASCII)
         entries = [
             {
                 "task": {"type": "reinforcement-learning"},
-                "dataset": {"name": score.group, "type": results.protocol.env},
+                "dataset": {"name": score.group, "type": dataset},
                 "metrics": [
                     {
                         "type": f"mean_return_after_{score.episodes}_{results.protocol.unit}",
@@ -84,7 +94,16 @@ def _metadata(config: Config, words: CardText, results: Results | None) -> dict[
     return metadata
 
 
-def _example(config: Config, recipe: Mapping[str, Any], source: str) -> str:
+def _best_as_it_is(results: Results | None) -> bool:
+    """Whether it was scored unadapted, and adapting did no better on any task."""
+    scores = results.scores if results else ()
+    start = {score.group: score.mean for score in scores if score.episodes == 0}
+    return bool(start) and all(x.group in start and x.mean <= start[x.group] for x in scores)
+
+
+def _example(
+    config: Config, recipe: Mapping[str, Any], source: str, results: Results | None
+) -> str:
     tasks = recipe.get("tasks", {})
     lines = ["import option_zoo", ""]
     if config.kind == "policy":
@@ -105,9 +124,12 @@ def _example(config: Config, recipe: Mapping[str, Any], source: str) -> str:
         function, arguments = "option_zoo.make_env", [repr(env), *arguments]
     limit = tasks.get("max_episode_steps")
     extra = f", max_episode_steps={limit!r}" if limit else ""
+    making = f"load({source!r}).adapt(env{extra})"
+    if _best_as_it_is(results):
+        making = f"load_policy({source!r})"
     lines += [
         f"env = {function}({', '.join(arguments)})",
-        f"policy = option_zoo.load({source!r}).adapt(env{extra})",
+        f"policy = option_zoo.{making}",
         f"print(policy.evaluate(env{extra}).mean_return)",
     ]
     return "\n".join(lines)

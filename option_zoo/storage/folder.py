@@ -1,12 +1,14 @@
 """The files of a checkpoint folder, and reading the ones that are text."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from option_zoo.base import OptionZooError, parse, warn
+from option_zoo.base.paths import is_litter
 from option_zoo.spec.config import FORMAT_VERSION, Config
-from option_zoo.storage.atomic import check_writable
+from option_zoo.storage.atomic import check_writable, leftovers, writing
 from option_zoo.storage.parsing import (
     LARGEST_JSON,
     LARGEST_TOML,
@@ -67,23 +69,23 @@ def read_documents(folder: Path) -> dict[str, bytes]:
 
 
 def check_replaceable(folder: Path, kind: str) -> None:
-    """Saving replaces a whole folder, so it must hold nothing but an earlier save of this kind."""
+    """A save goes into a new or empty folder, or over an earlier save of the same kind."""
     check_writable(folder)
     if not folder.exists():
         return
-    names = {path.name for path in folder.iterdir()}
-    others = names - {CONFIG, WEIGHTS, *DOCUMENTS}
-    if names and not others:
-        try:
-            found: str = read_config(folder).kind
-        except OptionZooError:
-            found, others = kind, names
-        if found != kind:
+    with writing(folder):
+        names = {path.name for path in folder.iterdir() if not is_litter(path.name)}
+    if CONFIG in names:
+        with suppress(OptionZooError):
+            found, names = read_config(folder).kind, set()
+        if not names and found != kind:
             raise OptionZooError(
                 f"Cannot save the {kind} over the {found} in {folder}. Name a new or empty folder."
             )
-    if others:
+    elif leftovers(folder / CONFIG):  # A first save was killed between its two files.
+        names -= {WEIGHTS}
+    if names:
         raise OptionZooError(
-            f"Cannot save to {folder}: it holds other files, such as {min(others)}. "
+            f"Cannot save to {folder}: it holds other files, such as {min(names)}. "
             "Name a new or empty folder."
         )

@@ -1,18 +1,38 @@
-"""The Hugging Face Hub, through its own client, with its cache, token and offline mode."""
+"""Loading from the Hugging Face Hub, through its own client, cache, token and offline mode."""
 
+import logging
 import re
-import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import huggingface_hub as hub
 from huggingface_hub import errors
 
 from option_zoo.base import OptionZooError, warn
+from option_zoo.storage.atomic import write_file
 from option_zoo.storage.card import LIBRARY
-from option_zoo.storage.folder import CONFIG, CONTROLLER, DOCUMENTS, LARGEST, WEIGHTS, read_config
+from option_zoo.storage.folder import CONFIG, DOCUMENTS, LARGEST, WEIGHTS, read_config
 from option_zoo.storage.parsing import check_size
+
+T = TypeVar("T")
+PATIENCE, PATIENCE_WITH_A_COPY = 30.0, 2.5  # Seconds to wait for the Hub's answer.
+
+_LOGIN = "log in with `hf auth login` or set HF_TOKEN"
+_CAUSES = {  # Subclasses first.
+    errors.GatedRepoError: f"the repo is gated. Ask for access on its page, and {_LOGIN}.",
+    errors.DisabledRepoError: "the Hub has disabled this repo.",
+    errors.RevisionNotFoundError: "the repo has no such revision.",
+    errors.RepositoryNotFoundError: f"there is no such repo. If it is private, {_LOGIN}.",
+    errors.RemoteEntryNotFoundError: "the repo has no such file.",
+}
+
+
+class Unavailable(OptionZooError):
+    """The Hub has not said no. It has said nothing of use."""
 
 
 def check_repo(repo: str) -> str:
@@ -23,103 +43,95 @@ def check_repo(repo: str) -> str:
 
 
 @contextmanager
-def _explained(what: str) -> Iterator[None]:
-    """Turn the client's errors into ours."""
-    login = "log in with `hf auth login` or set HF_TOKEN"
+def explained(what: str, since: str = "") -> Iterator[None]:
+    """Turn the client's errors into ours. `since` says why the Hub was needed."""
     try:
         yield
-    except errors.RevisionNotFoundError as error:
-        raise OptionZooError(f"Cannot {what}: the repo has no such revision.") from error
-    except errors.RepositoryNotFoundError as error:
-        raise OptionZooError(
-            f"Cannot {what}: there is no such repo. If it is private, {login}."
-        ) from error
-    except errors.RemoteEntryNotFoundError as error:
-        raise OptionZooError(f"Cannot {what}: the repo has no such file.") from error
-    except (errors.LocalEntryNotFoundError, errors.RevisionResolutionError) as error:
-        raise OptionZooError(
-            f"Cannot {what}: it is not in the cache, and the Hub is offline or out of reach."
-        ) from error
-    except (errors.HTTPError, errors.HFValidationError, OSError) as error:
-        refused = getattr(getattr(error, "response", None), "status_code", 0) in (401, 403)
-        reason = f"access was refused; {login}" if refused else " ".join(str(error).split())
-        raise OptionZooError(f"Cannot {what}: {reason}") from error
+    except OptionZooError:
+        raise
+    except (errors.HTTPError, OSError, ValueError) as error:
+        cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
+        status = getattr(getattr(cause, "response", None), "status_code", 0)
+        known = next((why for kind, why in _CAUSES.items() if isinstance(cause, kind)), None)
+        detail = getattr(cause, "server_message", None) or " ".join(str(cause).split())
+        if known or status in (401, 403):
+            known = (
+                known or f"access was refused ({status}). Check your token's rights, or {_LOGIN}."
+            )
+            raise OptionZooError(f"Cannot {what}: {known}") from error
+        if status == 429 or status >= 500:
+            state = f"the Hub is {'busy' if status == 429 else 'down'} ({status}). Try again later."
+        elif not status and isinstance(cause, errors.HTTPError | ConnectionError | TimeoutError):
+            state = "the Hub is offline or out of reach."
+        else:
+            raise OptionZooError(f"Cannot {what}: {detail}") from error
+        raise Unavailable(f"Cannot {what}: {since}{state}") from error
+
+
+def _within(seconds: float, ask: Callable[[], T]) -> T:
+    """The client's own timeouts leave out the look-up of a name, and start again at each byte."""
+    answer: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(ask())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return answer.result(seconds)
 
 
 def download(source: str) -> Path:
     """The cached folder of "hf://owner/repo[@revision]". Every file comes from one commit."""
     repo, at, wanted = source.partition("@")
-    repo = check_repo(repo)
+    repo, revision = check_repo(repo), wanted or "main"
     if at and not wanted:
         raise OptionZooError(f"{source} names no revision after the @.")
-    with _explained(f"load {source}"):
-        revision = hub.HfApi().resolve_revision(repo, revision=wanted or None)
+    with explained(f"load {source}"):
+        held = [hub.try_to_load_from_cache(repo, x, revision=revision) for x in (CONFIG, WEIGHTS)]
+    copy = Path(str(held[0])).parent if all(isinstance(each, str) for each in held) else None
+    try:
+        return _refresh(source, repo, revision, PATIENCE_WITH_A_COPY if copy else PATIENCE)
+    except Unavailable:
+        if copy is None:
+            raise
+    if not hub.is_offline_mode():
+        logging.getLogger(__name__).warning("The Hub is unavailable: using the cached %s.", source)
+    return copy
+
+
+def _refresh(source: str, repo: str, revision: str, patience: float) -> Path:
+    api, since = hub.HfApi(library_name=LIBRARY), "it is not in the cache, and "
+    with explained(f"load {source}", since):
+        head = _within(patience, lambda: api.model_info(repo, revision=revision, timeout=PATIENCE))
 
     def fetch(name: str) -> Path:
-        with _explained(f"fetch {name} of {source}"):
-            if hub.try_to_load_from_cache(repo, name, revision=revision.resolved) is None:
-                with suppress(errors.OfflineModeIsEnabled, errors.HTTPError):  # Explained below.
-                    url = hub.hf_hub_url(repo, name, revision=revision.resolved)
-                    size = hub.get_hf_file_metadata(url, library_name=LIBRARY).size
-                    check_size(f"{name} of {source}", size or 0, LARGEST[name])
-            return Path(hub.hf_hub_download(repo, name, revision=revision, library_name=LIBRARY))
+        with explained(f"fetch {name} of {source}", since):
+            if not isinstance(hub.try_to_load_from_cache(repo, name, revision=head.sha), str):
+                # Unlike the download, this does not retry for a minute before it gives the cause.
+                url = hub.hf_hub_url(repo, name, revision=head.sha)
+                size = _within(patience, lambda: api.get_hf_file_metadata(url=url)).size
+                check_size(f"{name} of {source}", size or 0, LARGEST[name])
+            return Path(api.hf_hub_download(repo, name, revision=head.sha))
 
     folder = fetch(CONFIG).parent
     read_config(folder, source)  # Someone else's weights may be gigabytes.
     fetch(WEIGHTS)
-    for name in DOCUMENTS:
-        with suppress(OptionZooError):
+    # The cache's note of what the revision is changes only now that the copy is whole.
+    notes = folder.parent.parent / "refs"
+    if revision != head.sha and ".." not in revision:
+        with suppress(OptionZooError):  # The cache may be read-only.
+            write_file(notes / revision.lstrip("/"), folder.name.encode())
+    for name in (each.rfilename for each in head.siblings or () if each.rfilename in DOCUMENTS):
+        try:
             fetch(name)
+        except OptionZooError as error:
+            warn(f"{error} The model loads without it.")
+            patience = min(patience, 0.3)
     return folder
 
 
 def list_repos() -> list[str]:
-    with _explained("list the Hub's repos"):
+    with explained("list the Hub's repos"):
         return sorted(model.id for model in hub.HfApi().list_models(filter=LIBRARY))
-
-
-def upload(folder: Path, repo: str, version: int, private: bool) -> str:
-    """Make one commit of the folder's files and tag it. Returns what to pass to `load`."""
-    api, tag, names = hub.HfApi(library_name=LIBRARY), f"v{version}", sorted(folder.iterdir())
-    source = f"hf://{repo}@{tag}"
-    with _explained(f"publish {source}"):
-        api.create_repo(repo, private=private, exist_ok=True)
-        head = api.model_info(repo)
-        if private and not head.private:
-            raise OptionZooError(
-                f"{repo} is public already. Make it private first, or use another."
-            )
-        present = {file.rfilename for file in head.siblings or ()}
-        tags = [each.name for each in api.list_repo_refs(repo).tags]
-        versions = [int(name[1:]) for name in tags if re.fullmatch(r"v\d+", name)]
-        if tag in tags:
-            fixed = [path for path in names if path.name in (CONFIG, CONTROLLER)]
-            if all(_published(repo, tag, path.name) == path.read_bytes() for path in fixed):
-                return source
-            raise OptionZooError(
-                f"{source} exists, and a version never changes. Publish as version "
-                f"{max(versions) + 1}."
-            )
-        if CONFIG in present:
-            config = Path(hub.hf_hub_download(repo, CONFIG, revision=head.sha))
-            read_config(config.parent, f"Cannot publish over hf://{repo}, which")
-        stale = present & {*DOCUMENTS, CONTROLLER} - {path.name for path in names}
-        commit = api.create_commit(
-            repo,
-            [
-                *(hub.CommitOperationAdd(path.name, path.read_bytes()) for path in names),
-                *(hub.CommitOperationDelete(name) for name in sorted(stale)),
-            ],
-            commit_message=f"Publish {tag}",
-            parent_commit=head.sha,
-        )
-        api.create_tag(repo, tag=tag, revision=commit.oid)
-    if version < max(versions, default=0):
-        warn(f"hf://{repo} with no version now gives {tag}, although v{max(versions)} exists.")
-    return source
-
-
-def _published(repo: str, tag: str, name: str) -> bytes | None:
-    with suppress(errors.RemoteEntryNotFoundError), tempfile.TemporaryDirectory() as cache:
-        return Path(hub.hf_hub_download(repo, name, revision=tag, cache_dir=cache)).read_bytes()
-    return None

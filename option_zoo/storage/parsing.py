@@ -107,3 +107,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     if level:
         raise OptionZooError(f"{path} is nested too deeply: the limit is {DEEPEST} levels.")
     return data
+
+
+def as_text(cell: str) -> str:
+    """For a CSV file. A spreadsheet would run a cell that begins like a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

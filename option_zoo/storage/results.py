@@ -12,7 +12,7 @@ from pydantic import Field
 from option_zoo.base import Schema, parse
 from option_zoo.spec.config import Config
 from option_zoo.storage.folder import RESULTS
-from option_zoo.storage.parsing import read_json
+from option_zoo.storage.parsing import as_text, read_json
 
 
 class Protocol(Schema):
@@ -90,7 +90,7 @@ class Results(Schema):
         for run in self.runs:
             row = run.model_dump()
             lists = {k: json.dumps(v) for k, v in row.items() if isinstance(v, dict | tuple)}
-            writer.writerow(row | lists)
+            writer.writerow(row | lists | {"group": as_text(run.group)})
         return table.getvalue().encode()
 
 

@@ -11,8 +11,16 @@ from option_zoo.base import Array, OptionZooError
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.spec.config import Config
 from option_zoo.spec.parts import Stored
-from option_zoo.storage.atomic import write_folder
-from option_zoo.storage.folder import CONFIG, WEIGHTS, check_replaceable, read_config, to_json
+from option_zoo.storage.atomic import leftovers, write_files
+from option_zoo.storage.documents import changes_to
+from option_zoo.storage.folder import (
+    CONFIG,
+    DOCUMENTS,
+    WEIGHTS,
+    check_replaceable,
+    read_config,
+    to_json,
+)
 from option_zoo.storage.parsing import LARGEST_HEADER, LARGEST_WEIGHTS, check_size, read_bytes
 
 
@@ -36,12 +44,15 @@ def digest(hierarchy: Hierarchy) -> str:
 
 def check_tensors(found: Mapping[str, Array], expected: Mapping[str, Stored], source: str) -> None:
     """Refuse a missing, extra, misshapen or non-finite tensor."""
-    for name in sorted(found.keys() | expected.keys()):
-        if name not in found:
-            problem = "is missing"
-        elif name not in expected:
-            problem = "does not belong to this architecture"
-        elif found[name].shape != expected[name].shape:
+    absent, stray = sorted(expected.keys() - found.keys()), sorted(found.keys() - expected.keys())
+    problems = [f"the tensor {name!r} is missing" for name in absent[:3]]
+    problems += [
+        f"the tensor {name!r:.80} does not belong to this architecture" for name in stray[:3]
+    ]
+    if problems:
+        raise OptionZooError(f"{source}: {'; '.join(problems)}.")
+    for name in sorted(expected):
+        if found[name].shape != expected[name].shape:
             problem = f"has shape {list(found[name].shape)}, not {list(expected[name].shape)}"
         elif found[name].dtype != expected[name].dtype:
             problem = f"is {found[name].dtype}, not {np.dtype(expected[name].dtype)}"
@@ -55,9 +66,11 @@ def check_tensors(found: Mapping[str, Array], expected: Mapping[str, Stored], so
 def read_model(folder: Path) -> tuple[Config, Hierarchy]:
     config, path = read_config(folder), folder / WEIGHTS
     # Hash and load the same bytes: the file may change meanwhile.
-    data = read_bytes(path, LARGEST_WEIGHTS)
-    found = hashlib.sha256(data).hexdigest()
-    if found != config.weights_sha256:
+    for each in (path, *leftovers(path, "old")):  # A save may have been killed half way.
+        data = read_bytes(each, LARGEST_WEIGHTS)
+        if (found := hashlib.sha256(data).hexdigest()) == config.weights_sha256:
+            break
+    else:
         raise OptionZooError(
             f"{path} is damaged or belongs to another checkpoint: its SHA-256 is {found[:12]}…, "
             f"and {CONFIG} expects {config.weights_sha256[:12]}…. Copy or download it again."
@@ -72,5 +85,7 @@ def write_model(
 ) -> None:
     check_replaceable(folder, config.kind)
     config = config.replace(weights_sha256=digest(hierarchy), format_version=config.oldest_format)
-    files = {CONFIG: to_json(config.model_dump(mode="json")), WEIGHTS: to_bytes(hierarchy.tensors)}
-    write_folder(folder, {**documents, **files})
+    # The config names its weights, so the save counts from the moment that it is in place.
+    files = {WEIGHTS: to_bytes(hierarchy.tensors), CONFIG: to_json(config.model_dump(mode="json"))}
+    ours = dict.fromkeys(DOCUMENTS if config.kind == "options" else ()) | dict(documents)
+    write_files(folder, {**files, **changes_to(folder, ours)})

@@ -7,10 +7,9 @@ from importlib.resources import files
 from pathlib import Path
 
 from option_zoo.base import OptionZooError, suggest
+from option_zoo.base.paths import Source, user_path
 from option_zoo.spec.config import Config
 from option_zoo.storage.folder import read_config
-
-Source = str | os.PathLike[str]
 
 
 def bundled() -> dict[str, dict[int, Path]]:
@@ -40,7 +39,7 @@ def locate(source: Source) -> Path:
     if not isinstance(source, str | os.PathLike):
         raise OptionZooError(f"Expected a checkpoint's name or folder, not {source!r}.")
     if is_path(source):
-        return _folder(Path(source).expanduser())
+        return _folder(user_path(source))
     if str(source).startswith("hf://"):
         from option_zoo.storage.hub import download
 
@@ -50,7 +49,7 @@ def locate(source: Source) -> Path:
     zoo = bundled()
     name, at, version = str(source).strip().lower().partition("@")
     if name not in zoo:
-        advice = f" For the folder, write './{source}'." if Path(source).is_dir() else ""
+        advice = f" For the folder, write './{source}'." if user_path(source).is_dir() else ""
         raise OptionZooError(f"The zoo has no checkpoint {name!r}. {suggest(name, zoo)}{advice}")
     versions = {f"v{number}": folder for number, folder in sorted(zoo[name].items())}
     if at and version not in versions:

@@ -1,7 +1,5 @@
 """A family of tasks: one way to make an environment, and keyword arguments for each task."""
 
-import importlib
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,6 +9,7 @@ import gymnasium as gym
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from option_zoo.base import OptionZooError
+from option_zoo.base.importing import imported
 from option_zoo.envs import make_env
 from option_zoo.envs.introspection import time_limit
 
@@ -65,19 +64,6 @@ class Family:
 
 
 def _factory(env: str, beside: Path) -> Callable[..., Any]:
-    module_name, colon, name = env.partition(":")
-    if not colon:
-        return partial(make_env, env)
-    # The folders stay on the path: the module may import its neighbours when it is called.
-    sys.path += [
-        str(f) for f in dict.fromkeys([beside.resolve(), Path.cwd()]) if str(f) not in sys.path
-    ]
-    try:
-        module = importlib.import_module(module_name)
-    except ImportError as error:
-        raise OptionZooError(
-            f"Cannot import {module_name!r} for the environment {env!r}: {error}. "
-            "Install it, or put it beside the recipe or in the working directory."
-        ) from error
+    function = imported(env, beside) if ":" in env else None
     # Gymnasium's own "module:Id" names an id that the module registers.
-    return getattr(module, name, None) or partial(make_env, name)
+    return function or partial(make_env, env.rpartition(":")[2])

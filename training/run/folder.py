@@ -10,6 +10,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import tomli_w
 import torch
 from filelock import FileLock, Timeout
 from pydantic import NonNegativeInt
@@ -17,9 +18,9 @@ from torch import Tensor
 
 from option_zoo.base import OptionZooError, Schema, parse
 from option_zoo.model.hierarchy import as_arrays, as_tensors
-from option_zoo.storage.atomic import check_writable, clear_leftovers, write_file, writing
-from option_zoo.storage.folder import LOG, RECIPE
-from option_zoo.storage.parsing import read_bytes
+from option_zoo.storage.atomic import check_writable, write_file, writing
+from option_zoo.storage.folder import LOG, RECIPE, check_replaceable
+from option_zoo.storage.parsing import read_bytes, read_toml
 from option_zoo.storage.weights import from_bytes, to_bytes
 
 from .recipe import Recipe, read_recipe
@@ -46,7 +47,7 @@ class RunFolder:
         self.checkpoint = path / "checkpoint"
         self.baseline = path / "baseline.safetensors"  # In its place, from a flat baseline.
         self._snapshot = path / "snapshot.safetensors"
-        self._lock = FileLock(path / ".lock")  # The system frees it if the process dies.
+        self._lock = FileLock(path / ".option-zoo.lock")  # The system frees it if the process dies.
         self._board: Any = None
         self._rows_on_board = 0
 
@@ -62,17 +63,20 @@ class RunFolder:
                 raise OptionZooError(
                     f"Another run is writing into {self.path} right now."
                 ) from None
-            clear_leftovers(self.path)
         if self._snapshot.exists() or self.checkpoint.exists():
             if not resume:
                 raise OptionZooError(
                     f"{self.path} already holds a run. Resume it, or choose another folder."
                 )
             check_same_training(read_recipe(stored), recipe, f"resume {self.path}")
-        elif not stored.exists() or stored.read_bytes().startswith(_STAMP):
+        elif theirs := [path for path in (self.path / LOG, self.baseline) if path.exists()]:
+            raise OptionZooError(f"{theirs[0]} is in the way. Move it, or choose another folder.")
+        elif not stored.exists() or _is_ours(stored):
             write_file(stored, _STAMP + recipe.to_toml())
         elif read_recipe(stored) != recipe:
             raise OptionZooError(f"{stored} is another recipe. Move it, or choose another folder.")
+        for index, phase in enumerate(recipe.phases[:-1]):
+            check_replaceable(self.after_phase(index, phase.kind), "options")
         return self.checkpoint.exists()
 
     def after_phase(self, index: int, kind: str) -> Path:
@@ -134,6 +138,12 @@ class RunFolder:
         position = parse(Position, data, str(self._snapshot))
         self._rows_on_board = len(position.log)
         return position, tensors
+
+
+def _is_ours(path: Path) -> bool:
+    """Whether it is a recipe that we wrote, and that nobody has added comments to."""
+    data = read_bytes(path)
+    return data.startswith(_STAMP) and data == _STAMP + tomli_w.dumps(read_toml(path)).encode()
 
 
 def check_same_training(old: Recipe, new: Recipe, purpose: str) -> None:

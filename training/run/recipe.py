@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from option_zoo.base import OptionZooError, Schema, parse, suggest
+from option_zoo.base.paths import user_path
 from option_zoo.envs import outside_reach
 from option_zoo.envs.introspection import AnyEnv, spaces_of
 from option_zoo.runtime.heads import action_of
@@ -171,7 +172,7 @@ def find_recipe(source: str | os.PathLike[str]) -> Path:
     bundled = _bundled()
     if isinstance(source, str) and source in bundled:
         return bundled[source]
-    path = Path(source).expanduser()
+    path = user_path(source)
     if not path.is_file():
         raise OptionZooError(
             f"{str(source)!r} is neither a file nor a bundled recipe. {suggest(path.stem, bundled)}"

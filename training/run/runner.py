@@ -16,8 +16,10 @@ import torch
 from torch import Tensor
 
 from option_zoo.base import Array, OptionZooError, parse
+from option_zoo.base.interrupts import Interrupts, stop
+from option_zoo.base.paths import user_path
+from option_zoo.base.process import own_settings
 from option_zoo.base.progress import progress_bar
-from option_zoo.base.threads import one_thread
 from option_zoo.model.hierarchy import as_arrays, as_tensors
 from option_zoo.options import Options, load
 from option_zoo.runtime.hierarchy import Hierarchy, part_of, prefixed
@@ -31,7 +33,6 @@ from option_zoo.storage.weights import check_tensors, digest, from_bytes, to_byt
 from ..base.team import Team, choose_device, joined
 from ..base.trainer import TRAINERS, Context, Trainer
 from .folder import SNAPSHOT_VERSION, Position, RunFolder, check_same_training
-from .interrupts import Interrupts, stop
 from .migrate import from_version_1
 from .provenance import current_commit, provenance
 from .recipe import Recipe, find_recipe, read_recipe
@@ -98,8 +99,8 @@ def run_plan(
     if plan.model is None and init is not None:
         raise OptionZooError(f"{plan.name} has no options, so it cannot start from a checkpoint.")
     family, device = plan.family(path.absolute().parent, allow_import), choose_device(device)
-    folder = RunFolder(Path(out).expanduser())
-    with one_thread(), joined() as team, closing(folder), Interrupts() as interrupts:
+    folder = RunFolder(user_path(out))
+    with own_settings(), joined() as team, closing(folder), Interrupts() as interrupts:
         if team.size > 1:
             first = parse(Recipe, tomllib.loads(team.from_first(plan.to_toml).decode()), str(path))
             check_same_training(first, plan, "join the first worker")
@@ -159,6 +160,8 @@ class _Run:
 
     def finish(self) -> None:
         context, phases, state = self._context, self._recipe.phases, self._resume()
+        if self._position.phase == len(phases):  # It may have died between snapshot and log.
+            self._snapshot({})
         while (index := self._position.phase) < len(phases):
             kind = phases[index].kind
             with closing(TRAINERS[kind](phases[index], context, self._recipe.seed)) as trainer:

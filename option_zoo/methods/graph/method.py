@@ -4,6 +4,7 @@ It assumes that each option moves the agent in roughly one direction wherever it
 move can be undone, and that walls are thicker than the landmarks' spacing.
 """
 
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ from option_zoo.methods.graph.explorer import Explorer
 from option_zoo.methods.graph.territory import Effects, Territory
 from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import MethodSettings
+from option_zoo.methods.trials import Trials
 from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.actor import Actor
@@ -29,6 +31,8 @@ from option_zoo.spec.spaces import Field
 
 # The gain in logit for an option that heads one spacing more directly for the waypoint.
 SHARPNESS = 10.0
+# The least share of the agent's movement that the choice of option must explain.
+LEAST_EXPLAINED = 0.2
 
 
 class Graph(MethodSettings):
@@ -54,17 +58,19 @@ class Graph(MethodSettings):
                 "The method 'graph' chooses where to explore, so it cannot learn from logs. "
                 "Use adapt."
             )
-        return Mapper(self, policy.hierarchy, Goals(env, "The method 'graph'"))
+        goals = Goals(env, "The method 'graph'", policy.config.architecture.observation)
+        return Mapper(self, policy.hierarchy, goals)
 
 
 class Mapper:
     """Goes on from the policy's own graph, if it has one."""
 
-    uses_rewards = False
+    uses_rewards, reads_goal = False, True
 
     def __init__(self, settings: Graph, old: Hierarchy, goals: Goals) -> None:
         self.episodes_per_update = settings.episodes_per_update
-        self._settings, self._goals = settings, goals
+        self._settings, self._goals, self._exploring = settings, goals, False
+        self.trials = Trials(every=10, position=goals.achieved)
         size = goals.achieved.stop - goals.achieved.start
         self._effects = Effects(old.architecture.count, size, lag=settings.hold / 5)
         self._known: tuple[Territory, Array, float] | None = None
@@ -75,6 +81,7 @@ class Mapper:
     def wrap_agent(self, actor: Actor, rng: np.random.Generator) -> Explorer:
         position, hold = self._goals.achieved, self._settings.hold
         self._explorer = Explorer(actor, position, self._known, hold, rng)
+        self._exploring = True
         return self._explorer
 
     def stop(self, observations: Array) -> Array:
@@ -89,18 +96,26 @@ class Mapper:
         before, after = (
             x[:, goals.achieved] for x in (episodes.observations, episodes.next_observations)
         )
+        explored, self._exploring, doubt = self._exploring, False, None
         for steps in np.split(np.arange(len(before)), episodes.lengths.cumsum()[:-1]):
-            self._effects.add(episodes.options[steps], after[steps] - before[steps])
+            if explored:  # A trial may spend its time against a wall.
+                self._effects.add(episodes.options[steps], after[steps] - before[steps])
             here = None
-            for position in before[steps] if self._known is None else ():
+            for position in () if explored and self._known else before[steps]:
                 here = territory.visit(position, here)
         directions, speed = self._effects.directions(), self._effects.speed()
-        if self._effects.steps >= self._settings.trial_steps and speed > 0:
+        tried = self._effects.steps >= self._settings.trial_steps
+        if tried and not self._known and self._effects.explained() < LEAST_EXPLAINED:
+            doubt = (
+                "The options do not each move achieved_goal in one direction, which the method "
+                "'graph' relies on."
+            )
+        if tried and speed > 0:
             self._known = territory, directions, speed
         elif policy.hierarchy.part("graph"):  # Too few steps to overrule what it has.
             directions = policy.hierarchy.tensors["high_level.weight_0"][0].T
             directions = directions * territory.places.spacing / SHARPNESS
-        return _heading_for_waypoints(territory, directions)
+        return replace(_heading_for_waypoints(territory, directions), doubt=doubt)
 
     def _new_territory(self, episodes: Episodes) -> Territory:
         settings, start = self._settings, episodes.next_observations[:1, self._goals.achieved]
@@ -126,7 +141,8 @@ def _goal_radius(goals: Goals, goal: Array, infos: Any) -> float:
         raise OptionZooError(
             "The method 'graph' takes its scale from the distance within which compute_reward "
             "gives its best reward, and found none. For a dense reward, pass "
-            "method=option_zoo.methods.Graph(goal_radius=...)."
+            "method=option_zoo.methods.Graph(goal_radius=...), or --method graph --method-arg "
+            "goal_radius=...."
         )
     return float(distances[inside.argmin() - 1])
 

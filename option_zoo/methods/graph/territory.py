@@ -16,13 +16,21 @@ class Effects:
     def __init__(self, options: int, size: int, lag: float) -> None:
         self.steps, self._decay = 0, lag / (1 + lag)
         self._gram, self._moment = np.eye(options), np.zeros((options, size))
+        self._squares = 1e-30
 
     def add(self, options: Array, moves: Array) -> None:
         """One episode: its options [T], and how far the agent moved at each step, [T, G]."""
         recent = lfilter([1 - self._decay], [1, -self._decay], np.eye(len(self._gram))[options], 0)
         self._gram += recent.T @ recent
         self._moment += recent.T @ moves
+        self._squares += float(np.square(moves).sum())
         self.steps += len(options)
+
+    def explained(self) -> float:
+        """The share of the squared movement that the regression accounts for."""
+        return float(
+            (np.linalg.solve(self._gram, self._moment) * self._moment).sum() / self._squares
+        )
 
     def speed(self) -> float:
         """The fastest option's, in distance a step."""

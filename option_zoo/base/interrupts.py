@@ -1,4 +1,4 @@
-"""SIGINT and SIGTERM during training: stop as soon as no finished update would be lost."""
+"""Ctrl-C, SIGTERM and SIGHUP: stop by an exception, as soon as nothing would be lost."""
 
 import signal
 import threading
@@ -15,8 +15,9 @@ class Interrupts:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                if signal.getsignal(number) is not None:  # Else it could not be put back.
+            for number in (x for x in signal.Signals if x.name in ("SIGINT", "SIGTERM", "SIGHUP")):
+                # One that `nohup` ignores stays ignored, and None could not be put back.
+                if signal.getsignal(number) not in (None, signal.SIG_IGN):
                     self._before[number] = signal.signal(number, self._handle)
         return self
 

@@ -1,0 +1,60 @@
+"""A score of 0 is a uniform choice among the options, and 1 is the task's script."""
+
+import gymnasium as gym
+import later_tasks
+import tasks
+
+CLASSES = {
+    "circle": tasks.Circle,
+    "goal_dense": tasks.GoalDense,
+    "goal_sparse": tasks.GoalSparse,
+    "flee": tasks.Flee,
+    "patrol": tasks.Patrol,
+    "zone": tasks.Zone,
+    "gather": tasks.Gather,
+    "push": tasks.Push,
+    "follow": later_tasks.Follow,
+    "courier": later_tasks.Courier,
+    "lane": later_tasks.Lane,
+}
+CHECKPOINT = "antmaze-v5-famp-4opt@v1"
+FIRST_SEED, EPISODES = 10_000, 50
+# The mean returns of those two over the scoring episodes. `references` measures them again.
+REFERENCE = {
+    "circle": (-0.66, 264.38),
+    "goal_sparse": (0.00, 89.44),
+    "zone": (-4.60, 16.05),
+    "gather": (-0.10, 6.42),
+    "forward": (-56.88, 311.07),
+    "goal_dense": (-776.29, -209.52),
+    "patrol": (-1.14, 35.03),
+    "flee": (77.36, 296.82),
+    "push": (-0.44, 2.59),
+    "follow": (29.57, 143.47),
+    "courier": (-0.81, 32.43),
+    "lane": (-491.47, 157.22),
+}
+
+
+def make(task):
+    """`forward` is Gymnasium's own Ant-v5, cut to 150 steps."""
+    if task == "forward":
+        return gym.make("Ant-v5", max_episode_steps=150)
+    return gym.wrappers.TimeLimit(CLASSES[task](), CLASSES[task].steps)
+
+
+def mean_return(predict, env, first_seed=FIRST_SEED, episodes=EPISODES):
+    """Of `predict(obs, state) -> (action, state)`."""
+    total = 0.0
+    for seed in range(first_seed, first_seed + episodes):
+        obs, state, done = env.reset(seed=seed)[0], None, False
+        while not done:
+            action, state = predict(obs, state)
+            obs, reward, terminated, truncated, _ = env.step(action)
+            total, done = total + reward, terminated or truncated
+    return total / episodes
+
+
+def score(mean, task):
+    floor, script = REFERENCE[task]
+    return (mean - floor) / (script - floor)

@@ -1,0 +1,1 @@
+"""The method 'general': off-policy Q-learning over options, for any task."""
