@@ -10,6 +10,8 @@ from option_zoo.envs import make_env
 
 if TYPE_CHECKING:
     from option_zoo.export.simulate import evaluate_onnx
+    from option_zoo.imported import from_policies
+    from option_zoo.importers.skill import LAST_OUTPUT, Skill
     from option_zoo.options import Options, load
     from option_zoo.policy import Policy, load_policy
     from option_zoo.rollout.episodes import Episodes
@@ -19,13 +21,16 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "LAST_OUTPUT",
     "Episodes",
     "Evaluation",
     "OptionZooError",
     "OptionZooWarning",
     "Options",
     "Policy",
+    "Skill",
     "evaluate_onnx",
+    "from_policies",
     "list_models",
     "load",
     "load_policy",
@@ -34,6 +39,9 @@ __all__ = [
 
 # Imported on first use, so that `import option_zoo` does not pay for what it does not use.
 _LAZY = {
+    "LAST_OUTPUT": "importers.skill",
+    "Skill": "importers.skill",
+    "from_policies": "imported",
     "Episodes": "rollout.episodes",
     "Evaluation": "rollout.evaluation",
     "Options": "options",

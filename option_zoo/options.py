@@ -1,5 +1,6 @@
 """Trained options, frozen."""
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -8,12 +9,13 @@ import gymnasium as gym
 from option_zoo.base import OptionZooError, whole_number
 from option_zoo.base.paths import Source, user_path
 from option_zoo.base.process import torch_defaults
+from option_zoo.importers.skill import SingleOption
 from option_zoo.policy import Adaptable
 from option_zoo.rollout.binding import bind
 from option_zoo.rollout.option_env import OptionEnv
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.spec.config import Config
-from option_zoo.storage.folder import read_documents
+from option_zoo.storage.folder import CARD, read_documents
 from option_zoo.storage.weights import read_model, write_model
 from option_zoo.storage.zoo import locate
 
@@ -34,6 +36,15 @@ class Options(Adaptable):
 
     def __repr__(self) -> str:
         return f"<Options {self.name}@v{self.version}: {', '.join(self.option_names)}>"
+
+    @property
+    def _license(self) -> str | None:
+        stated = re.search(rb"^license: (.+)$", self._documents.get(CARD, b""), re.MULTILINE)
+        return super()._license or (stated and stated[1].decode(errors="replace").strip())
+
+    def option(self, name: str) -> SingleOption:
+        """One of the options, as a source for `from_policies`."""
+        return SingleOption(self, name)
 
     def as_env(self, env: gym.Env[Any, Any], *, deterministic: bool = False) -> gym.Env[Any, Any]:
         """`env` with the options as its actions: one step runs one option to its end.

@@ -204,3 +204,27 @@ def test_the_place_of_a_rare_reward_becomes_a_landmark():
     vectors = policy.config.architecture.high_level.inputs[0].vectors
     assert any(np.allclose(each.point, (1.5, -1.5), atol=0.4) for each in vectors if each.point)
     assert policy.evaluate(Well(), episodes=20, deterministic=True).mean_return > 3
+
+
+def test_a_few_long_episodes_do_not_set_how_a_difference_is_centred():
+    """They show one goal each, so all later goals would seem to be outliers."""
+    env = Chase()
+    method = General(random_steps=40)
+    policy = blind_compass().adapt(env, episodes=2, method=method, progress=False)
+    (feature,), state = policy.config.architecture.high_level.inputs, policy.method_state()
+    flags = feature.of_differences()
+    assert flags.sum() == 5
+    assert not state["mean"][flags].any()
+    assert state["std"][flags].min() > 0.1
+
+
+def test_a_goal_that_never_moves_does_not_stop_the_export(tmp_path):
+    class Fixed(Chase):
+        def _observe(self):
+            self._mark = np.array([0.7, 0.0])
+            return super()._observe()
+
+    policy = blind_compass().adapt(Fixed(), steps=STEPS, progress=False)
+    policy.export_onnx(tmp_path / "c.onnx")
+    exported = evaluate_onnx(tmp_path / "c.onnx", Fixed(), episodes=20).mean_return
+    assert exported == pytest.approx(gained(policy, Fixed()), abs=0.02)

@@ -58,7 +58,7 @@ def test_rollouts_and_logs_give_a_feature_the_same_state(env, tmp_path):
     batch = policy.evaluate(env, episodes=3, deterministic=True).episodes
     policy.export_onnx(tmp_path / "c.onnx")
     bare = evaluate_onnx(tmp_path / "c.onnx", Corridor(), episodes=3).episodes
-    rebuilt = with_recall(bare, policy.config.architecture)
+    rebuilt = with_recall(bare, policy.hierarchy)
     assert batch.observations.shape == (60, 3)
     np.testing.assert_allclose(rebuilt.next_observations, batch.next_observations, atol=1e-5)
     assert not batch.observations[batch.first, 2].any()

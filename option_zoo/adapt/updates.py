@@ -119,7 +119,7 @@ def update(
         batch = read_logs(paths, policy.config, policy.id if check_sampled else None)
     else:
         raise OptionZooError(f"Expected Episodes or the paths of logs, not {source!r:.60}.")
-    batch = with_recall(batch, layout) if batch.observations.shape[1] == size else batch
+    batch = with_recall(batch, policy.hierarchy) if batch.observations.shape[1] == size else batch
     diagnostics = Diagnostics(policy.hierarchy, learner)
     if check_sampled:
         check_sampled(policy, batch)

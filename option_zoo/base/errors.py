@@ -1,5 +1,6 @@
 """The error and the warning that users see, and helpers for wording them."""
 
+import contextlib
 import difflib
 import inspect
 import warnings
@@ -21,8 +22,9 @@ class OptionZooWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn, pointing at the nearest caller outside this package."""
-    package, level, frame = str(Path(__file__).parents[1]), 1, inspect.currentframe()
-    while frame is not None and frame.f_code.co_filename.startswith(package):
+    inside = str(Path(__file__).parents[1]), contextlib.__file__  # Which decorates our functions.
+    level, frame = 1, inspect.currentframe()
+    while frame is not None and frame.f_code.co_filename.startswith(inside):
         level, frame = level + 1, frame.f_back
     warnings.warn(printable(message), OptionZooWarning, stacklevel=level)
 

@@ -9,7 +9,7 @@ import typer
 
 from option_zoo.base import OptionZooError
 from option_zoo.base.errors import OptionZooWarning, printable
-from option_zoo.cli import browse, deploy, learn, share, use, watch
+from option_zoo.cli import bring, browse, deploy, learn, share, use, watch
 
 app = typer.Typer(
     help="Trained hierarchical-RL skills, and the runtime that puts them to work.",
@@ -18,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("list")(browse.list_checkpoints)
+app.command("import")(bring.import_policies)
 for command in (
     browse.info,
     use.adapt,

@@ -1,12 +1,12 @@
 """The flags of `adapt` that say how to adapt, turned into Python's arguments."""
 
-import re
 from typing import Any
 
 from option_zoo.base import OptionZooError, parse
 from option_zoo.base.importing import imported
 from option_zoo.cli.arguments import key_values, words
 from option_zoo.policy import Policy
+from option_zoo.rollout.fields import typed_place
 
 
 def method_from(policy: Policy, name: str | None, arguments: list[str] | None) -> Any:
@@ -32,11 +32,7 @@ def fields_from(flags: list[str] | None) -> dict[str, Any] | None:
     fields: dict[str, Any] = {}
     for word in (word for flag in flags or () for word in words(flag)):
         name, _, place = map(str.strip, word.partition("="))
-        run = re.fullmatch(r"(?:(.*?)\s*\[)?\s*(-?\d+)?\s*:\s*(-?\d+)?\s*\]?", place)
-        fields[name] = place or name
-        if run is not None:
-            part = slice(*(end and int(end) for end in run.groups()[1:]))
-            fields[name] = (run[1], part) if run[1] else part
+        fields[name] = typed_place(place or name)
     return None if flags is None else fields
 
 

@@ -52,6 +52,7 @@ def info(source: Source, json: Json = False) -> None:
         *([name.lower(), f"{kind} on {reads}"] for name, kind, reads in describe_parts(layout)),
         ["adapts by", f"{config.adaptation.method}, {config.adaptation.episodes} episodes"],
         ["trained by", f"{origin.algorithm} on {origin.env}, {origin.steps:,} steps"],
+        *([x.option, f"{x.origin}; licence: {x.license or 'not stated'}"] for x in origin.sources),
         *(["adapted for", f"{row.episodes} episodes"] for row in config.history[-1:]),
         ["sha256", config.weights_sha256],
     ]

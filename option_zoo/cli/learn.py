@@ -61,7 +61,7 @@ def train(
     from option_zoo.training.run import runner
 
     try:
-        path, plan = runner.read_plan(recipe, seed, overrides)
+        path, plan = runner.read_plan(recipe, seed, overrides, init)
         result = runner.run_plan(path, plan, out, resume, init, allow_import, device, not quiet)
     except (KeyboardInterrupt, SystemExit):
         print(f"Stopped. --resume goes on from the snapshot in {out}.", file=sys.stderr)

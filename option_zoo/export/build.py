@@ -7,6 +7,7 @@ import numpy as np
 from option_zoo.export.metadata import Metadata
 from option_zoo.export.ops import GraphOps
 from option_zoo.runtime.actor import given
+from option_zoo.runtime.graph_step import decide
 from option_zoo.runtime.hierarchy import Hierarchy, Parts
 from option_zoo.spec.ops import Value
 
@@ -45,10 +46,18 @@ class _Builder:
         if layout.recalled:
             seen = ops.concat([seen, self._state(size - layout.recalled, size)])
         previous = self._state(0, 1) - 1
-        decided, option, memory = self._decide(seen, previous)
+        decided, option, memory = decide(
+            ops,
+            parts,
+            layout,
+            seen,
+            self._inputs["state"],
+            self._noise,
+            self._inputs.get("option_mask"),
+        )
         action = self._watch(parts.act(parts.sub_policy(seen, option), option, self._noise[2]))
+        memory += [parts.remember(seen, action, option)] if parts.remember else []
         action = ops.clip(action, *layout.action.limits())
-        memory += [parts.remember(seen, action)] if parts.remember else []
         source, scale, offset, neutral, on_fault = map(
             metadata.per_actuator, ("source", "scale", "offset", "neutral", "on_fault")
         )
@@ -64,7 +73,7 @@ class _Builder:
             fault |= ops.op("ReduceMax", self._inputs["option_mask"]) <= 0.5
         action = ops.where(fault, last if np.isnan(on_fault).any() else on_fault, action)
         limits = metadata.per_actuator("low", -np.inf), metadata.per_actuator("high", np.inf)
-        state = ops.where(fault, self._inputs["state"], ops.concat([option + 1, *memory]))
+        state = ops.where(fault, self._inputs["state"], ops.concat(memory))
         outputs = {
             "action": (ops.clip(action, *limits), len(neutral)),
             "next_state": (state, metadata.state_size),
@@ -73,20 +82,3 @@ class _Builder:
             "fault": (ops.to_float(fault), 1),
         }
         return ops.finish(outputs, metadata.to_properties())
-
-    def _decide(self, seen: Value, previous: Value) -> tuple[Value, Value, list[Value]]:
-        """Whether an option is chosen now, the active one, and the state of choosing."""
-        ops, layout, parts = self._ops, self._layout, self._parts
-        fresh, mask = previous < 0, self._inputs.get("option_mask")
-        ends, progress = parts.ends(seen, previous, self._state(1, 2), self._noise[0])
-        if mask is not None:
-            fresh |= ops.op("Gather", mask, ops.index(previous, layout.count), axis=1) <= 0.5
-
-        def allowed(logits: Value) -> Value:
-            return logits if mask is None else ops.where(mask > 0.5, logits, -np.inf)
-
-        decided, stop = ends | fresh, layout.state_size - layout.recalled
-        before, logits = self._state(2, stop) if stop > 2 else None, parts.logits(seen, 0)
-        chosen, after = parts.choose(seen, logits, before, allowed, self._noise[1])
-        kept = [] if before is None else [ops.where(decided, after, before)]
-        return decided, ops.where(decided, chosen, previous), [ops.where(fresh, 0, progress), *kept]

@@ -20,14 +20,19 @@ class Outputs(NamedTuple):
     fault: Array
 
 
-def open_session(data: bytes) -> Any:
-    """A session on one thread."""
+def open_session(data: bytes, foreign: bool = False) -> Any:
+    """A session on one thread. Nothing of a `foreign` graph is worked out until it is run."""
     with environment(ORT_DISABLE_TELEMETRY=os.environ.get("ORT_DISABLE_TELEMETRY", "1")):
         import onnxruntime  # It reads that variable as it loads.
 
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = settings.inter_op_num_threads = 1
-        return onnxruntime.InferenceSession(data, settings, providers=["CPUExecutionProvider"])
+        if foreign:
+            settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            settings.log_severity_level = 4  # Its errors are raised as well.
+        return onnxruntime.InferenceSession(
+            data, settings, providers=["CPUExecutionProvider"], enable_fallback=False
+        )
 
 
 class Controller:

@@ -1,6 +1,6 @@
 """`Ops` as the nodes of an ONNX graph. Options and other indices are floats there."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,11 +9,12 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from option_zoo.base import Array
-from option_zoo.spec.ops import Function, Tensors
+from option_zoo.spec.ops import Function, Tensors, by_cases
 
 # onnxruntime has read these since 1.13. Its optimiser needs each node to have a name.
 OPSET = 17
 IR_VERSION = 8
+_SAME_NAMES = "Abs Cos Erf Exp Log Relu Sigmoid Sin Softmax Sqrt Tanh Where"
 
 
 def _operator(kind: str, reflected: bool = False) -> Any:
@@ -48,18 +49,8 @@ class GraphOps:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
-        for kind in (
-            "Abs",
-            "Cos",
-            "Exp",
-            "Relu",
-            "Sigmoid",
-            "Sin",
-            "Sqrt",
-            "Tanh",
-            "Softmax",
-            "Where",
-        ):
+        self._known: dict[Any, Node] = {}  # Equal constants, and equal nodes, are made once.
+        for kind in _SAME_NAMES.split():
             setattr(self, kind.lower(), partial(self.op, kind))
         self.maximum, self.minimum, self.matmul = (
             partial(self.op, x) for x in ("Max", "Min", "MatMul")
@@ -100,6 +91,9 @@ class GraphOps:
             return lambda x, copy: make({name: value[0] for name, value in own.items()})(x)
         return lambda x, copy: self.op("Gather", make(own)(x), self.index(copy, count))
 
+    def one_of(self, functions: Sequence[Function]) -> Function:
+        return by_cases(self, functions)  # type: ignore[arg-type]
+
     def look_up(self, table: Array) -> Function:
         def run(row: Node, copy: Node) -> Node:
             count, rows, outputs = table.shape
@@ -122,16 +116,18 @@ class GraphOps:
         return self._store(np.asarray(values, np.int64))
 
     def _store(self, array: Any) -> Node:
-        self._constants.append(numpy_helper.from_array(array, f"c{len(self._constants)}"))
-        return Node(self, self._constants[-1].name)
+        if (key := (array.dtype, array.shape, array.tobytes())) not in self._known:
+            self._constants.append(numpy_helper.from_array(array, f"c{len(self._constants)}"))
+            self._known[key] = Node(self, self._constants[-1].name)
+        return self._known[key]
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> Node:
-        values = [x if isinstance(x, Node) else self.constant(x) for x in inputs]
-        name = f"v{len(self._nodes)}"
-        self._nodes.append(
-            helper.make_node(kind, [x.name for x in values], [name], name, **attributes)
-        )
-        return Node(self, name)
+        names = [(x if isinstance(x, Node) else self.constant(x)).name for x in inputs]
+        if (key := (kind, *names, repr(attributes))) not in self._known:
+            name = f"v{len(self._nodes)}"
+            self._nodes.append(helper.make_node(kind, names, [name], name, **attributes))
+            self._known[key] = Node(self, name)
+        return self._known[key]
 
     def concat(self, parts: list[Node]) -> Node:
         return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=-1)

@@ -97,7 +97,7 @@ class OptionsModel(nn.Module):
 
     @torch.no_grad()
     def limit_std(self, most: float) -> None:
-        if self.log_std is not None:
+        if self.log_std is not None and not self.architecture.sub_policy.frozen:
             self.log_std.clamp_(max=math.log(most))
 
     @torch.no_grad()
@@ -105,7 +105,7 @@ class OptionsModel(nn.Module):
         """Divide the std by `factor`, or multiply the logits by it, and scale β's odds."""
         if self.log_std is None:
             self.sub_policy.transform_outputs(factor)
-        else:
+        elif not self.architecture.sub_policy.frozen:
             self.log_std.sub_(math.log(factor))
         if self.termination is not None:
             self.termination.transform_outputs(offset=math.log(termination_odds))

@@ -14,7 +14,7 @@ from option_zoo.spec.ops import Function, Tensors
 class TorchOps:
     traced = False
     abs, cos, exp, sin, sqrt = torch.abs, torch.cos, torch.exp, torch.sin, torch.sqrt
-    relu, sigmoid, where = torch.relu, torch.sigmoid, torch.where
+    erf, log, relu, sigmoid, where = torch.erf, torch.log, torch.relu, torch.sigmoid, torch.where
     maximum, minimum, matmul = torch.clamp_min, torch.clamp_max, torch.matmul
 
     def __init__(self, like: Tensor) -> None:
@@ -62,6 +62,13 @@ class TorchOps:
             grouped = x.new_zeros(count * width, x.shape[1]).index_copy(0, slots, x)
             outputs = every(grouped.view(count, width, x.shape[1]))
             return outputs.flatten(0, 1).index_select(0, slots)
+
+        return run
+
+    def one_of(self, functions: Sequence[Function]) -> Function:
+        def run(x: Tensor, copy: Tensor | None) -> Tensor:
+            every = torch.stack([each(x) for each in functions], 1)
+            return every if copy is None else every.take_along_dim(copy.view(-1, 1, 1), 1)[:, 0]
 
         return run
 

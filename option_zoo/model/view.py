@@ -26,6 +26,10 @@ class Weighted:
         self.config, self.hierarchy = config, hierarchy.copy()
         self.option_names = config.architecture.option_names
 
+    @property
+    def _license(self) -> str | None:
+        return self.config.provenance.license
+
     def __getstate__(self) -> dict[str, Any]:
         """A copy makes its own `model` and the like, around its own weights."""
         cached = {k for k in vars(self) if isinstance(getattr(type(self), k, 0), cached_property)}

@@ -66,7 +66,7 @@ def bind(
         _check_fit(
             old,
             spec,
-            action := action_of(actions),
+            action := old.sub_policy.driving(action_of(actions)),
             old.option_fields if options_only else old.read_fields,
         )
         if fields is None and not same_body(config.robot, robot):
@@ -92,12 +92,13 @@ def bind(
 
     notes = differences(config.robot, robot)
     if architecture.action != old.action:
-        notes.append(f"its actions are {architecture.action}, not {old.action}, so ours are mapped")
+        how = "clipped" if old.sub_policy.frozen else "mapped"
+        notes.append(f"its actions are {architecture.action}, not {old.action}, so ours are {how}")
     if notes:
         warn(f"This may not be the robot that {config.name} was made for: {'; '.join(notes)}.")
     if left_out and spec.entries != old.observation.entries:
         warn(f"The policy reads no images or text, so it leaves out {', '.join(left_out)}.")
-    config = config.replace(architecture=architecture, robot=robot, env=_record(env))
+    config = config.replace(architecture=architecture, robot=robot, env=record_of(env))
     return Bound(config, Hierarchy.new(architecture, tensors), tuple(chosen), lacking)
 
 
@@ -219,7 +220,7 @@ def _others(env: AnyEnv) -> str:
     return f"Try {' or '.join(fitting)}." if fitting else train
 
 
-def _record(env: AnyEnv) -> EnvRecord | None:
+def record_of(env: AnyEnv) -> EnvRecord | None:
     """How the environment was made, if plain data can say so. Learning never sees this."""
     if not isinstance(env, gym.Env) or (origin := origin_of(env)) is None:
         return None

@@ -45,7 +45,7 @@ class Rollout:
         )
         self.rows.append((info, self.live, seen, action, self.option.copy(), decided, self.rewards))
         if agent.remember is not None:
-            obs = np.hstack([obs, agent.remember(seen, as_columns(sent))])
+            obs = np.hstack([obs, agent.remember(seen, as_columns(action), self.option[:, None])])
         self.seen = obs
         return ended
 

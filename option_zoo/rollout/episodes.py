@@ -10,9 +10,8 @@ import numpy as np
 
 from option_zoo.base import Array
 from option_zoo.runtime.actor import as_columns
-from option_zoo.runtime.hierarchy import rememberer
+from option_zoo.runtime.hierarchy import Hierarchy, rememberer
 from option_zoo.runtime.ops import NUMPY
-from option_zoo.spec.architecture import Architecture
 
 
 @dataclass(frozen=True)
@@ -103,17 +102,20 @@ def join(batches: Sequence[Episodes]) -> Episodes:
     )
 
 
-def with_recall(episodes: Episodes, layout: Architecture) -> Episodes:
+def with_recall(episodes: Episodes, hierarchy: Hierarchy) -> Episodes:
     """Bare observations, followed by the state that the features would have had."""
-    if (remember := rememberer(NUMPY, layout)) is None:
+    layout = hierarchy.architecture
+    if (remember := rememberer(NUMPY, hierarchy)) is None:
         return episodes
     ends = episodes.lengths.cumsum()
     seen = np.insert(episodes.observations, ends, episodes.final_observations, 0)
     seen = np.pad(seen, [(0, 0), (0, layout.recalled)])
     rows = np.arange(ends[-1]) + episodes.per_step(np.arange(len(episodes)))
-    actions = as_columns(layout.action.limiter()(episodes.actions))
+    actions, options = as_columns(episodes.actions), episodes.options[:, None]
     for steps in np.split(episodes.time.argsort(), np.bincount(episodes.time).cumsum()[:-1]):
-        seen[rows[steps] + 1, -layout.recalled :] = remember(seen[rows[steps]], actions[steps])
+        seen[rows[steps] + 1, -layout.recalled :] = remember(
+            seen[rows[steps]], actions[steps], options[steps]
+        )
     return replace(
         episodes, observations=seen[rows], final_observations=seen[rows[episodes.last] + 1]
     )

@@ -1,5 +1,6 @@
 """A new high-level policy, from the `fields` and `bounds` that a user gives."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -66,6 +67,15 @@ def as_mapping(fields: Fields) -> Mapping[str, Any]:
     return {name: name for name in ([fields] if isinstance(fields, str) else fields)}
 
 
+def typed_place(text: str) -> Any:
+    """From KEY, START:STOP or KEY[START:STOP]."""
+    run = re.fullmatch(r"(?:(.*?)\s*\[)?\s*(-?\d{1,9})?\s*:\s*(-?\d{1,9})?\s*\]?", text)
+    if run is None:
+        return text
+    part = slice(*(end and int(end) for end in run.groups()[1:]))
+    return (run[1], part) if run[1] else part
+
+
 def place_of(name: str, place: Any, spec: ObservationSpec) -> Field:
     """Where a user says that a field is."""
     sizes = {entry.key: entry.size for entry in spec.entries}
@@ -75,8 +85,8 @@ def place_of(name: str, place: Any, spec: ObservationSpec) -> Field:
             return known[place]
         case str():
             raise OptionZooError(f"Unknown field {place!r}. {suggest(place, known)}")
-        case slice():
-            return _slice(name, "" if "" in sizes else "observation", place, sizes)
+        case (slice() as part) | ("observation", slice() as part):
+            return _slice(name, "" if "" in sizes else "observation", part, sizes)
         case (str() | int() as key, slice() as part):
             return _slice(name, str(key), part, sizes)
     raise OptionZooError(f"{name!r} must be a slice, a Dict key or (key, slice), not {place!r}.")
@@ -84,7 +94,8 @@ def place_of(name: str, place: Any, spec: ObservationSpec) -> Field:
 
 def _slice(name: str, key: str, part: slice, sizes: Mapping[str, int]) -> Field:
     if key not in sizes:
-        raise OptionZooError(f"The observation has no key {key!r}. {suggest(key, sizes)}")
+        advice = "It is not a Dict, so give a slice." if "" in sizes else suggest(key, sizes)
+        raise OptionZooError(f"The observation has no key {key!r}. {advice}")
     start, stop, stride = part.indices(sizes[key])
     if stride != 1 or start >= stop or (part.stop or 0) > sizes[key]:
         raise OptionZooError(

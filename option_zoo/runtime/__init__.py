@@ -4,6 +4,7 @@ Importing a kind's module registers it, so a new one is a file and a name in the
 """
 
 from option_zoo.runtime import (  # noqa: F401
+    bank,
     choosers,
     ensemble,
     features,
@@ -11,5 +12,6 @@ from option_zoo.runtime import (  # noqa: F401
     heads,
     networks,
     places,
+    recall,
     terminations,
 )

@@ -107,10 +107,10 @@ class Actor:
         seen = obs if self.remember is None else np.hstack([obs, state[:, self._own :]])
         option, task = state[:, 0].astype(np.intp) - 1, np.zeros(len(obs), np.intp)
         decided = self.resume(seen, task, option, state[:, 1 : self._own])
-        action, state[:, 0] = self.for_env(self.act(seen, option)), option + 1
+        action, state[:, 0] = self.act(seen, option), option + 1
         if self.remember is not None:
-            state[:, self._own :] = self.remember(seen, as_columns(action))
-        return action, decided
+            state[:, self._own :] = self.remember(seen, as_columns(action), option[:, None])
+        return self.for_env(action), decided
 
 
 def as_columns(actions: Array) -> Array:

@@ -82,6 +82,15 @@ class Geometry(Feature):
 
         return expand
 
+    def of_differences(self) -> Array:
+        """Flags for the outputs that come from a difference."""
+        paired = [bool(each.minus) for each in self.vectors]
+        spread = np.repeat(paired, [len(each.of) for each in self.vectors]).tolist()
+        turned = ([False] * 2 + paired * 4) * bool(self.heading)
+        return np.array(
+            [False] * len(self.values) + [True] * sum(spread) + spread + paired + turned, bool
+        )
+
     def _angle(self, ops: Ops) -> Function:
         """f(the fields' values): the heading's cosine and sine, or nothing."""
         parts = [ops.columns([each]) for each in self.heading]

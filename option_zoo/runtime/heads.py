@@ -76,6 +76,8 @@ class BoxAction(Head):
     def _squash(self, ops: Ops) -> Function:
         if self.bounded().all():
             return ops.tanh
+        if not self.bounded().any():
+            return lambda outputs: outputs
         bounded = ops.constant(self.bounded()) > ops.constant(0)
         return lambda outputs: ops.where(bounded, ops.tanh(outputs), outputs)
 
@@ -99,6 +101,9 @@ class BoxAction(Head):
     def distribution(self, ops: Any, outputs: Value, log_std: Value) -> Any:
         centre, scale = map(ops.constant, self._centre_and_scale())
         return ops.normal(centre + scale * self._squash(ops)(outputs), scale * log_std.exp())
+
+    def unsquashed(self) -> "Head":
+        return ClippedAction(shape=self.shape, low=self.low, high=self.high)
 
     def unit(self) -> "BoxAction":
         return BoxAction(shape=(self.size,), low=(None,) * self.size, high=(None,) * self.size)
@@ -124,6 +129,38 @@ class BoxAction(Head):
     def __str__(self) -> str:
         low, high = self.limits()
         return f"Box({low.min():g}, {high.max():g}, {self.shape})"
+
+
+@register
+class ClippedAction(BoxAction):
+    """Continuous actions: Gaussians around outputs that are actions already, clipped to the limits.
+
+    Training leaves their spread alone.
+    """
+
+    since = 4
+    kind: Literal["clipped"] = "clipped"  # type: ignore[assignment]
+
+    @classmethod
+    def of(cls, space: gym.Space[Any]) -> None:
+        return None
+
+    def stands_for(self, other: Head) -> bool:
+        return (self.kind, self.size) == (other.kind, other.size)
+
+    def stored(self, count: int) -> dict[str, Stored]:
+        return {"log_std": Stored((count, self.size), trained=False)}
+
+    def build(self, ops: Ops, tensors: Tensors) -> Function:
+        return self.unit().build(ops, tensors)
+
+    def distribution(self, ops: Any, outputs: Value, log_std: Value) -> Any:
+        return ops.normal(outputs, log_std.exp())
+
+    def expected_vector(self, ops: Ops, outputs: Value, likeliest: bool) -> Value:
+        low, high, centre, scale = map(ops.constant, (*self.limits(), *self._centre_and_scale()))
+        within = ops.minimum(ops.maximum(outputs, low), high)
+        return (within - centre) / ops.maximum(scale, ops.constant(1e-12))
 
 
 @register

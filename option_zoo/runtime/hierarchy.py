@@ -93,10 +93,11 @@ class Parts:
         self.ends = layout.termination.build(ops, networks.get("termination"))
         self.choose = layout.chooser.build(ops, layout)
         self.act = layout.action.build(ops, hierarchy.tensors)
-        self.remember = rememberer(ops, layout)
+        self.remember = rememberer(ops, hierarchy)
 
 
-def rememberer(ops: Ops, layout: Architecture) -> Function | None:
-    """f(seen, action): the features' slots after a step. None if they have none."""
-    parts = [each.remember(ops, layout) for each in layout.features if each.slots(layout)]
+def rememberer(ops: Ops, hierarchy: Hierarchy) -> Function | None:
+    """f(seen, action, option): the features' slots after a step. None if they have none."""
+    layout, tensors = hierarchy.architecture, hierarchy.part("sub_policy")
+    parts = [each.remember(ops, layout, tensors) for each in layout.features if each.slots(layout)]
     return (lambda *step: ops.concat([part(*step) for part in parts])) if parts else None

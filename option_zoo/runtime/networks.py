@@ -13,6 +13,7 @@ from option_zoo.spec.ops import Function, Ops, Tensors, Value
 from option_zoo.spec.parts import MOST_PARTS, Network, Stored, register
 from option_zoo.spec.spaces import Float32
 
+MUTED = np.float32(1e30)  # The `std` of an input that has never varied, and so is ignored.
 # Each gives the function for some `Ops`.
 ACTIVATIONS: dict[str, Callable[[Ops], Function]] = {
     "tanh": lambda ops: ops.tanh,
@@ -94,7 +95,8 @@ class Mlp(Network):
     def example(self, rng: np.random.Generator, count: int, tensors: Tensors) -> Array | None:
         if not self.normalize:
             return None
-        return rng.normal(tensors["mean"], tensors["std"], (count, len(tensors["std"])))
+        std = tensors["std"] * (tensors["std"] < MUTED)
+        return rng.normal(tensors["mean"], std, (count, len(std)))
 
     def describe(self) -> str:
         sizes = " × ".join(map(str, self.hidden))

@@ -21,12 +21,17 @@ _column = lru_cache(None)(lambda index: np.broadcast_to(index, (1, 1)))
 class NumpyOps:
     traced = False
     abs, cos, exp, sin, sqrt, tanh = np.abs, np.cos, np.exp, np.sin, np.sqrt, np.tanh
-    maximum, minimum = np.maximum, np.minimum
+    log, maximum, minimum = np.log, np.maximum, np.minimum
     where, matmul = staticmethod(np.where), staticmethod(np.ndarray.dot)
 
     def constant(self, numbers: Any) -> Array:
         values = np.array(numbers, np.float32, order="C")
         return values[None] if values.ndim == 1 else values
+
+    def erf(self, x: Array) -> Array:
+        from scipy.special import erf
+
+        return erf(x)
 
     def relu(self, x: Array) -> Array:
         return np.maximum(x, _ZERO)
@@ -73,7 +78,11 @@ class NumpyOps:
 
     def per_copy(self, make: Callable[[Tensors], Function], stacked: Tensors) -> Function:
         count = len(next(iter(stacked.values())))
-        copies = [make({k: np.atleast_2d(v[c]) for k, v in stacked.items()}) for c in range(count)]
+        shares = ({k: np.atleast_2d(v[c]) for k, v in stacked.items()} for c in range(count))
+        return self.one_of(list(map(make, shares)))
+
+    def one_of(self, copies: Sequence[Function]) -> Function:
+        count = len(copies)
 
         def run(x: Array, copy: Array) -> Array:
             if len(x) == 1 or count == 1:

@@ -31,6 +31,16 @@ class PhaseRecord(Schema):
     seconds: float
 
 
+class SourceRecord(Schema):
+    """Where an imported option came from."""
+
+    option: str
+    origin: str
+    sha256: str | None = None
+    credit: str | None = None
+    license: str | None = None
+
+
 class Provenance(Schema):
     """How the options were trained."""
 
@@ -42,6 +52,13 @@ class Provenance(Schema):
     initialised_from: str | None = None
     commit: str | None = None
     libraries: dict[str, str] = Field(default_factory=dict)
+    sources: tuple[SourceRecord, ...] = Field((), exclude_if=lambda sources: not sources)
+
+    @property
+    def license(self) -> str | None:
+        """That of its sources, if all of them state one."""
+        names = [each.license for each in self.sources]
+        return " and ".join(dict.fromkeys(filter(None, names))) if names and all(names) else None
 
 
 class EnvRecord(Schema):
@@ -84,7 +101,8 @@ class Config(Schema):
 
     @property
     def oldest_format(self) -> int:
-        if self.method is not None or any(row.policy_return is not None for row in self.history):
+        measured = any(row.policy_return is not None for row in self.history)
+        if self.method is not None or measured or self.provenance.sources:
             return 4
         return max(self.architecture.oldest_format, 3 if self.adaptation.others else 1)
 

@@ -16,7 +16,9 @@ class Ops(Protocol):
     traced: bool  # Values stand for a graph's nodes, so Python cannot look at them.
     abs: Function
     cos: Function
+    erf: Function
     exp: Function
+    log: Function
     relu: Function
     sigmoid: Function
     sin: Function
@@ -43,6 +45,9 @@ class Ops(Protocol):
     def per_copy(self, make: Callable[[Tensors], Function], stacked: Tensors) -> Function:
         """f(x, copy), which gives each row to `make(its copy's share of the stacked tensors)`."""
 
+    def one_of(self, functions: Sequence[Function]) -> Function:
+        """f(x, copy), which gives each row to `functions[its copy]`."""
+
     def look_up(self, table: Value) -> Function:
         """f(row, copy), which gives table[copy, row] of a table [copies, rows, outputs]."""
 
@@ -55,3 +60,15 @@ class Noise(Protocol):
     def uniform(self, like: Value) -> Value: ...
 
     def normal(self, like: Value) -> Value: ...
+
+
+def by_cases(ops: Ops, functions: Sequence[Function]) -> Function:
+    """`one_of` for a graph, which has no branches: all of them run."""
+
+    def run(x: Value, copy: Value) -> Value:
+        result = functions[0](x)
+        for number, each in enumerate(functions[1:], 1):
+            result = ops.where(copy == number, each(x), result)
+        return result
+
+    return run

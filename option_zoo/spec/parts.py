@@ -33,10 +33,16 @@ class Layout(Protocol):
     def count(self) -> int: ...
 
     @property
+    def sub_policy(self) -> "Network": ...
+
+    @property
     def high_level(self) -> "Network": ...
 
     @property
     def recalled(self) -> int: ...
+
+    @property
+    def features(self) -> tuple["Feature", ...]: ...
 
     def slots_of(self, feature: "Feature") -> dict[str, range]: ...
 
@@ -91,8 +97,11 @@ class Feature(Part):
         """The sizes of its state, which is zero at a reset. `layout.slots_of` gives the columns."""
         return {}
 
-    def remember(self, ops: Ops, layout: Layout) -> Function:
-        """f(seen, action): its slots after this step, end to end."""
+    def remember(self, ops: Ops, layout: Layout, tensors: Tensors) -> Function:
+        """f(seen, action, option): its slots after this step, end to end.
+
+        The action is not yet limited. The tensors are the sub-policies'.
+        """
         raise NotImplementedError
 
     def example(self, rng: np.random.Generator, count: int, typical: Array | None) -> Array | None:
@@ -107,6 +116,7 @@ class Network(Part):
     """Copies of one function of features: one for each option, or for each task."""
 
     kinds: ClassVar[Kinds["Network"]] = Kinds()
+    frozen: ClassVar[bool] = False  # Its tensors come from elsewhere, and are never trained.
     tabular: ClassVar[bool] = False  # Its input is one of so many states, as a one-hot.
     inputs: tuple[Annotated[SerializeAsAny[Feature], Feature.kinds.validator], ...] = Field(
         min_length=1, max_length=MOST_PARTS
@@ -120,6 +130,10 @@ class Network(Part):
     def linear(self) -> bool:
         """Whether it is `prepare`'s result times `weight_0`, plus any `bias_0`."""
         return False
+
+    def driving(self, head: "Head") -> "Head":
+        """The head through which, as the sub-policies, it acts in that one's space."""
+        return head
 
     def input_size(self, layout: Layout) -> int:
         known = layout.observation.fields
@@ -257,6 +271,10 @@ class Head(Part):
         """Whether outputs that were learned for `other` can be mapped onto this one."""
         alike = (self.kind, self.size) == (other.kind, other.size)
         return alike and bool((self.bounded() == other.bounded()).all())
+
+    def unsquashed(self) -> "Head":
+        """The same space, for outputs that are in its units already."""
+        return self
 
     def require_continuous(self, what: str) -> None:
         """Refuse `what` unless actions can be scaled and added."""

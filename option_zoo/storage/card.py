@@ -51,6 +51,7 @@ def render_card(
         "Does the choice of option matter?": _alternatives(results),
         "Networks": _networks(config),
         "Scores": scores_section(config, results),
+        "Sources": _sources(config),
         "Training": _training(config, words),
         "Departures from the paper": bullets(words.departures),
         "Limits": bullets(words.limits),
@@ -70,7 +71,9 @@ def _metadata(config: Config, words: CardText, results: Results | None) -> dict[
         "pipeline_tag": "reinforcement-learning",
         "tags": [LIBRARY, "hierarchical-reinforcement-learning", config.kind],
     }
-    if licence := re.sub(r"[^a-z0-9.]+", "-", (words.license or "").lower()).strip("-"):
+    if licence := re.sub(
+        r"[^a-z0-9.]+", "-", (words.license or config.provenance.license or "").lower()
+    ).strip("-"):
         known = _LICENCES.fullmatch(licence)
         metadata |= {"license": licence} if known else {"license": "other", "license_name": licence}
     if results and results.scores:
@@ -110,7 +113,9 @@ def _example(
         lines += [f"policy = option_zoo.load_policy({source!r})", "print(policy.history[-1:])"]
         return "\n".join(lines)
     env, task = config.provenance.env, dict((tasks.get("test") or tasks.get("train") or [{}])[0])
-    if "id" in task and ":" not in env:
+    if not tasks and config.provenance.sources:
+        env, task = (config.env.id, config.env.kwargs) if config.env else ("YourEnv-v0", {})
+    elif "id" in task and ":" not in env:
         env = task.pop("id")
     else:
         task = {**tasks.get("env_kwargs", {}), **task}
@@ -198,9 +203,10 @@ def describe_parts(layout: Architecture) -> list[tuple[str, str, str]]:
 def _networks(config: Config) -> str:
     layout, period = config.architecture, config.robot.control_period
     pace, method = f", one every {period:g} s" if period else "", config.adaptation.method
+    budget = "" if method == "general" else f", for {config.adaptation.episodes} episodes"
     facts = (
         f"An observation has {layout.observation.size} values. Actions are in {layout.action}{pace}"
-        f". The default adaptation is {method!r}, for {config.adaptation.episodes} episodes."
+        f". The default adaptation is {method!r}{budget}."
     )
     return f"{table(['Part', 'Network', 'Inputs'], describe_parts(layout))}\n\n{text(facts)}"
 
@@ -250,6 +256,24 @@ def scores_section(config: Config, results: Results | None) -> str:
     return f"{table(header, ([row.get(k, '') for k in header] for row in rows))}\n\n{text(method)}"
 
 
+def _sources(config: Config) -> str:
+    rows = [
+        (
+            x.option,
+            x.origin,
+            x.credit or "not stated",
+            x.license or "not stated",
+            (x.sha256 or "")[:12],
+        )
+        for x in config.provenance.sources
+    ]
+    note = "These weights were trained elsewhere, and each keeps the licence of its source."
+    if not all(each.license for each in config.provenance.sources):
+        note += " Where none is stated, ask its author before you share or use it."
+    header = ["Option", "Source", "Credit", "Licence", "SHA-256"]
+    return f"{table(header, rows)}\n\n{note}" if rows else ""
+
+
 def _training(config: Config, words: CardText) -> str:
     origin = config.provenance
     rows = [
@@ -258,8 +282,11 @@ def _training(config: Config, words: CardText) -> str:
     facts = f"Trained on {origin.env} with seed {origin.seed}"
     facts += f", starting from {origin.initialised_from}" if origin.initialised_from else ""
     facts += f", at commit {origin.commit}." if origin.commit else "."
+    if origin.sources and not origin.phases:
+        facts = "The options were imported, and not trained here."
     if config.history:
         last = config.history[-1]
         facts += f" Then adapted to one task for {last.episodes} episodes ({last.steps:,} steps)."
-    parts = [text(facts), table(["Phase", "Steps", "Minutes"], rows), bullets(words.training)]
+    phases = table(["Phase", "Steps", "Minutes"], rows) if rows else ""
+    parts = [text(facts), phases, bullets(words.training)]
     return "\n\n".join(filter(None, parts))

@@ -19,6 +19,6 @@ class Average(Feature):
     def build(self, ops, layout):
         return ops.columns(layout.slots_of(self)["mean"])
 
-    def remember(self, ops, layout):
+    def remember(self, ops, layout, tensors):
         mean, now = self.build(ops, layout), ops.columns(layout.observation.columns(*self.fields))
-        return lambda seen, action: mean(seen) + self.rate * (now(seen) - mean(seen))
+        return lambda seen, action, option: mean(seen) + self.rate * (now(seen) - mean(seen))

@@ -33,6 +33,7 @@ from option_zoo.storage.parsing import read_toml
 from ..base.family import Family
 from ..base.symmetry import Turn
 from ..base.trainer import Phase
+from .imported import around
 
 RECIPES = Path(__file__).parents[1] / "recipes"
 
@@ -91,7 +92,7 @@ class Model(Schema):
         layout = {
             "observation": {"entries": entries, "fields": self.fields or whole},
             "blend": self.blend,
-            "action": action_of(action),
+            "action": self.sub_policy.driving(action_of(action)),
             "option_names": self.option_names or [f"option_{i}" for i in range(self.options)],
             **{name: getattr(self, name) for name in ("sub_policy", "termination", "high_level")},
         }
@@ -180,8 +181,13 @@ def find_recipe(source: str | os.PathLike[str]) -> Path:
     return path
 
 
-def read_recipe(path: Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """`overrides` replace values by dotted key, as in {"phases.0.updates": 10}."""
+def read_recipe(
+    path: Path, overrides: Mapping[str, Any] | None = None, start: Architecture | None = None
+) -> Recipe:
+    """`overrides` replace values by dotted key, as in {"phases.0.updates": 10}.
+
+    `start` is that of the checkpoint from which training starts, if there is one.
+    """
     data = read_toml(path)
     if isinstance(name := data.get("tasks"), str):
         if name not in (bundled := _bundled()):
@@ -192,6 +198,8 @@ def read_recipe(path: Path, overrides: Mapping[str, Any] | None = None) -> Recip
         data["tasks"] = read_recipe(bundled[name]).tasks.model_dump(mode="json", exclude_none=True)
     for key, value in (overrides or {}).items():
         _override(data, key, copy.deepcopy(value))  # A later key may reach inside it.
+    if start is not None and start.sub_policy.frozen:
+        data["model"] = around(start, data.get("model", {}))
     recipe = parse(Recipe, data, f"The recipe {path}")
     for key, value in _leaves(recipe.model_dump(exclude_none=True)):
         if value is None or (isinstance(value, float) and not math.isfinite(value)):

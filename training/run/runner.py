@@ -23,7 +23,7 @@ from option_zoo.base.progress import progress_bar
 from option_zoo.model.hierarchy import as_arrays, as_tensors
 from option_zoo.options import Options, load
 from option_zoo.runtime.hierarchy import Hierarchy, part_of, prefixed
-from option_zoo.spec.config import Config, EnvRecord
+from option_zoo.spec.config import Config, EnvRecord, SourceRecord
 from option_zoo.spec.robot import Robot
 from option_zoo.storage.atomic import write_file
 from option_zoo.storage.card import render_card
@@ -63,11 +63,12 @@ def train(
     """Train the options of a recipe (a file or a bundled name) and leave them in `out/checkpoint`.
 
     `overrides` replace values of the recipe by dotted key. `init` names a checkpoint of the same
-    architecture to start from. `resume` continues from the last snapshot, if there is one.
+    architecture to start from, or imported options, whose sub-policies stay as they are.
+    `resume` continues from the last snapshot, if there is one.
     A recipe that lies in a checkpoint imports its `module:function` only with `allow_import`.
     Gradients are computed on `device`. Under `torchrun`, the first process writes the folder.
     """
-    path, plan = read_plan(recipe, seed, overrides)
+    path, plan = read_plan(recipe, seed, overrides, init)
     if plan.model is None:
         raise OptionZooError(
             f"{plan.name} is a flat baseline, so there are no options to return. Run it with "
@@ -79,10 +80,14 @@ def train(
 
 
 def read_plan(
-    recipe: str | os.PathLike[str], seed: int | None, overrides: Mapping[str, Any] | None
+    recipe: str | os.PathLike[str],
+    seed: int | None,
+    overrides: Mapping[str, Any] | None,
+    init: str | os.PathLike[str] | None = None,
 ) -> tuple[Path, Recipe]:
     path, own = find_recipe(recipe), {} if seed is None else {"seed": seed}
-    return path, read_recipe(path, {**(overrides or {}), **own})
+    start = None if init is None else load(init).config.architecture
+    return path, read_recipe(path, {**(overrides or {}), **own}, start)
 
 
 def run_plan(
@@ -98,6 +103,8 @@ def run_plan(
     """`train`, for any recipe."""
     if plan.model is None and init is not None:
         raise OptionZooError(f"{plan.name} has no options, so it cannot start from a checkpoint.")
+    if init is None and plan.model is not None and plan.model.sub_policy.frozen:
+        raise OptionZooError(f"{plan.name} is for imported options. Name them with --init (init=).")
     family, device = plan.family(path.absolute().parent, allow_import), choose_device(device)
     folder = RunFolder(user_path(out))
     with own_settings(), joined() as team, closing(folder), Interrupts() as interrupts:
@@ -144,13 +151,24 @@ class _Run:
         self._recipe, self._context, self._robot, self._folder = recipe, context, robot, folder
         self._interrupts, self._progress, self._first_rule = interrupts, progress, context.rule
         self._commit, self._position = current_commit(), Position()
+        self._sources: tuple[SourceRecord, ...] = ()
 
     @property
     def steps(self) -> int:
         return sum(int(row["steps"] or 0) for row in self._position.log)
 
     def start_from(self, options: Options) -> None:
-        self._load(options.hierarchy.tensors, f"{options.name} does not fit the recipe")
+        tensors, theirs = options.hierarchy.tensors, options.config.architecture
+        if theirs.sub_policy.frozen:  # Whatever the recipe has designed anew starts afresh.
+            fresh = self._context.model.hierarchy()
+            ours = fresh.architecture
+            other = [
+                x for x in ("termination", "high_level") if getattr(ours, x) != getattr(theirs, x)
+            ]
+            kept = {k: v for k, v in tensors.items() if k.split(".")[0] not in other}
+            tensors = fresh.tensors | kept
+        self._load(tensors, f"{options.name} does not fit the recipe")
+        self._sources = options.config.provenance.sources
         origin = f"{options.name}@v{options.version} ({options.config.weights_sha256[:12]})"
         self._position = self._position.replace(initialised_from=origin)
 
@@ -238,7 +256,9 @@ class _Run:
             env=recipe.tasks.default
             or EnvRecord(id=recipe.tasks.env, kwargs=recipe.tasks.env_kwargs),
             adaptation=recipe.adaptation.replace(settings=self._context.rule.model_dump()),
-            provenance=provenance(recipe, self._position, self._commit),
+            provenance=provenance(recipe, self._position, self._commit).replace(
+                sources=self._sources
+            ),
             weights_sha256=digest(hierarchy),
         )
         so_far = recipe.replace(phases=recipe.phases[: self._position.phase])

@@ -68,7 +68,7 @@ class Duelling:
             np.matmul(back, before.swapaxes(-1, -2), out=self.gradients[i])
         self.centre(self.gradients)
 
-    def descend(self, rate: float, lasso: float) -> None:
+    def descend(self, rate: float, lasso: Array | float) -> None:
         """A step of AdamW, then of a group lasso, which mutes the inputs that do not matter."""
         self._steps += 1
         self._mean += 0.1 * (self._gradient + 1e-20 - self._mean)  # Denormals are very slow.

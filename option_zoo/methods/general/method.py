@@ -30,6 +30,7 @@ from option_zoo.runtime.ops import NUMPY
 from option_zoo.spec.architecture import Architecture
 
 ROUND = 250  # Steps between rounds of fitting.
+HOLD = 4  # Steps, unless the options last a fixed number that is larger.
 PASSES = 2  # Over each round's sample, whose targets cost as much as a pass.
 LEAST_EPISODES = 30  # The random start also ends after so many, however short they are.
 LONGEST_WAIT = 50_000  # Steps, for the reward to vary.
@@ -147,19 +148,26 @@ class QLearner:
         """A body with inertia needs a few steps to show what an option does."""
         settings, layout = self._settings, self._start.architecture
         length = self._limit or max((x.lengths.max() for x in self._waiting), default=200)
-        self._hold = settings.hold or (1 if layout.action.choices else min(4, max(1, length // 12)))
-        self._discount = settings.discount or 1 - 1 / np.clip(2.5 * length**0.5, 20, 250)
+        usual = max(HOLD, layout.termination.duration or 0)
+        self._hold = settings.hold or (
+            1 if layout.action.choices else np.clip(length // 12, 1, usual).item()
+        )
+        horizon = 2.5 * (length * self._pace) ** 0.5
+        self._discount = settings.discount or 1 - 1 / np.clip(horizon, 20, 250)
         if layout.action.choices and not settings.discount:
             self._discount = min(self._discount, 0.97)
+
+    @property
+    def _pace(self) -> float:
+        """Options that last longer than the usual hold stretch the other times too."""
+        return max(1, min(self._hold, self._start.architecture.termination.duration or 0) / HOLD)
 
     def _begin(self) -> None:
         self._set_pace()
         episodes, layout = join(self._waiting), self._start.architecture
         inputs = choose_inputs(layout, episodes, self._hold, self._settings.fields)
         values = self._use(inputs.feature, inputs.fields, self._settings.width)
-        values.start(
-            episodes.observations[:, self._columns], inputs.of_body, episodes.rewards, self._rng
-        )
+        values.start(episodes.observations[:, self._columns], inputs.of_body, episodes, self._rng)
         self._remember(episodes)
         self._waiting = []
 
@@ -197,21 +205,21 @@ class QLearner:
 
     def _remember(self, episodes: Episodes) -> None:
         cutter = Cutter(episodes, self._columns, self._hold, self._discount)
-        real = cutter.real(self._beta(episodes))
+        real, reach = cutter.real(self._beta(episodes)), int(HINDSIGHT_REACH * self._pace)
         self._stores["real"].add(rows := np.column_stack(real))
         if self._goals is None:
-            self._stores["rewarded"].add(rows[cutter.leading(HINDSIGHT_REACH)])
+            self._stores["rewarded"].add(rows[cutter.leading(reach)])
         if len(real.pay) and self._hindsight_is_sound(episodes):
             assert self._goals is not None
             for _ in range(HINDSIGHT_COPIES):
-                new = cutter.relabelled(real, self._goals, HINDSIGHT_REACH, self._rng)
+                new = cutter.relabelled(real, self._goals, reach, self._rng)
                 self._stores["hindsight"].add(np.column_stack(new))
                 self.other_rewards |= {new.pay.min(initial=0), new.pay.max(initial=0)}
 
     def _beta(self, episodes: Episodes) -> Array:
         layout = self._start.architecture
         if duration := layout.termination.duration:
-            return np.full(len(episodes.rewards), 1 / duration)
+            return np.full(len(episodes.rewards), 1 if duration <= self._hold else 1 / duration)
         seen = episodes.next_observations
         logits = self._start.network(NUMPY, "termination")(seen, episodes.options)
         return NUMPY.sigmoid(logits[:, 0])

@@ -5,12 +5,15 @@ import numpy as np
 from option_zoo.base import Array
 from option_zoo.methods.general.duelling import Duelling, layer_shapes
 from option_zoo.methods.general.windows import Windows
+from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.ensemble import Ensemble
 from option_zoo.runtime.geometry import Geometry
+from option_zoo.runtime.networks import MUTED
 from option_zoo.runtime.ops import NUMPY
 
 MEMBERS = 2
 CLIP = 10.0
+FEW = 5  # Episodes.
 RUN, TRACE = 4, 0.6  # A target looks so many windows ahead, each counting so much less.
 WIDENING = 0.5  # Of the gaps between options: advantage learning (Bellemare et al., 2016).
 # Logits for each unit of value. The policy is then all but greedy, even when it samples.
@@ -33,6 +36,11 @@ class OptionValues:
             members=MEMBERS,
         )
         self._expand, self._options = feature.expander(NUMPY), options
+        self._of_differences = feature.of_differences()
+        # Where things lie from the body says much about which option is best, but little about the
+        # value of a state. The lasso would mute it.
+        turned = np.arange(inputs) >= inputs - 4 * len(feature.vectors) * bool(feature.heading)
+        self._mutable = np.append(~(turned & self._of_differences), 0).astype(np.float32)
         shapes = layer_shapes(MEMBERS, inputs, width, options)
         count = sum(int(np.prod(shape)) for shape in shapes)
         sizes = {"online": count, "average": count, "mean": inputs, "std": inputs}
@@ -41,15 +49,19 @@ class OptionValues:
         self._nets = {x: Duelling(self.numbers[x], shapes) for x in ("online", "average")}
 
     def start(
-        self, values: Array, of_body: Array, rewards: Array, rng: np.random.Generator
+        self, values: Array, of_body: Array, episodes: Episodes, rng: np.random.Generator
     ) -> None:
-        """From the fields' values and the rewards of the first episodes."""
+        """From the first episodes, and the fields' values in them."""
         online = self._nets["online"]
         for layer, gain in zip(online.layers, (1, 1, 0.1), strict=True):
             layer[:] = rng.uniform(-gain, gain, layer.shape) / layer.shape[2] ** 0.5
         online.centre(online.layers)
-        self.numbers["centre"][:] = rewards.mean(dtype=np.float64)
-        self._normalise(self._expand(values))
+        self.numbers["centre"][:] = episodes.rewards.mean(dtype=np.float64)
+        self._normalise(features := self._expand(values))
+        if len(episodes) < FEW:  # They show how large a difference is, but not how it varies.
+            size = np.sqrt(np.square(features[:, self._of_differences], dtype=float).mean(0))
+            self.numbers["mean"][self._of_differences] = 0
+            self.numbers["std"][self._of_differences] = size
         self.numbers["std"][: len(of_body)][of_body] *= 2  # The body's values start out quieter.
 
     def _normalise(self, features: Array) -> None:
@@ -62,7 +74,7 @@ class OptionValues:
 
     def _scales(self) -> dict[str, Array]:
         std = self.numbers["std"]
-        return {"mean": self.numbers["mean"], "std": np.where(std > 0, std, np.float32(1e30))}
+        return {"mean": self.numbers["mean"], "std": np.where(std > 0, std, MUTED)}
 
     def _inputs(self, features: Array) -> Array:
         """With a last column of ones."""
@@ -88,7 +100,7 @@ class OptionValues:
         targets -= WIDENING * (q.max(0) - q[windows.option, np.arange(len(x))])
         for rows in order:
             online.differentiate(x[rows].T, one_hots[:, windows.option[rows]], targets[rows])
-            online.descend(rate, lasso)
+            online.descend(rate, lasso * self._mutable)
         share = max(0.1, 1 / (1 + numbers["rounds"].item() / 4))
         numbers["rounds"] += 1
         numbers["average"] += share * (numbers["online"] - numbers["average"])

@@ -1,0 +1,65 @@
+"""Options from policies that were trained elsewhere."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from option_zoo.base import OptionZooError, parse, whole_number
+from option_zoo.base.process import own_settings
+from option_zoo.envs.introspection import AnyEnv, describe_robot
+from option_zoo.importers.assembling import Assembly
+from option_zoo.importers.skill import Skill
+from option_zoo.options import Options
+from option_zoo.rollout.binding import record_of
+from option_zoo.spec.config import Adaptation, Config
+from option_zoo.storage.card import render_card
+from option_zoo.storage.folder import CARD
+from option_zoo.storage.weights import digest
+
+
+def from_policies(
+    policies: Mapping[str, Any],
+    env: AnyEnv,
+    *,
+    duration: int = 10,
+    name: str = "imported",
+    description: str = "",
+) -> Options:
+    """Make an option of each policy. Each is run beside its source before it is accepted.
+
+    Args:
+        policies: By the option's name: the path of an ONNX file, a Stable-Baselines3 model, a torch
+            module, a `Policy`, `Options.option(name)`, or a `Skill` around one of those.
+        env: Gives the spaces. It is never stepped.
+        duration: The steps between decisions.
+        name: The checkpoint's name.
+        description: A sentence for its card.
+    """
+    named = isinstance(policies, Mapping) and all(isinstance(x, str) and x for x in policies)
+    if not (named and policies):
+        raise OptionZooError(
+            f"Give each policy a name, as in {{'walk': 'walk.onnx'}}; got {policies!r:.80}."
+        )
+    duration, assembly = whole_number("duration", duration, 1, 2**24), Assembly(env)
+    with own_settings(), np.errstate(all="ignore"):
+        for option, given in policies.items():
+            try:
+                assembly.add(option, given if isinstance(given, Skill) else Skill(given))
+            except OptionZooError as error:
+                raise OptionZooError(f"Cannot import {option!r}: {error}") from error.__cause__
+    hierarchy, record = assembly.hierarchy(duration), record_of(env)
+    origin = {"algorithm": "import", "env": record.id if record else "", "seed": 0, "steps": 0}
+    facts = {
+        "name": name,
+        "version": 1,
+        "description": description,
+        "architecture": hierarchy.architecture,
+        "robot": describe_robot(env),
+        "env": record,
+        "adaptation": Adaptation(method="general"),
+        "provenance": origin | {"sources": assembly.records},
+        "weights_sha256": digest(hierarchy),
+    }
+    config = parse(Config, facts, "The imported options")
+    return Options(config, hierarchy, {CARD: render_card(config, {}, None).encode()})

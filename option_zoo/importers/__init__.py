@@ -1,0 +1,1 @@
+"""Other people's policies, turned into our own spec and tensors."""

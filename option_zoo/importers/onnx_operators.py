@@ -1,0 +1,279 @@
+"""The ONNX operators of feed-forward policies. Each is f(tracer, attributes, *inputs)."""
+
+import math
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from option_zoo.importers.shaped import Shaped, along, constant, elementwise, rearranged, small
+from option_zoo.spec.ops import Function, Value
+
+
+def _elu(t: Any, x: Value, alpha: float) -> Value:
+    return t.relu(x) + alpha * (t.exp(t.minimum(x, 0)) - 1)
+
+
+def _softplus(t: Any, x: Value) -> Value:
+    return t.relu(x) + t.log(1 + t.exp(0 - t.abs(x)))
+
+
+def _gelu(t: Any, a: Any, x: Value) -> Value:
+    if a.get("approximate") == b"tanh":
+        return 0.5 * x * (1 + t.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    return 0.5 * x * (1 + t.erf(x * math.sqrt(0.5)))
+
+
+def _ramp(t: Any, x: Value) -> Value:
+    return t.minimum(t.relu(x), 1)
+
+
+def _divide(t: Any, a: Any, x: Value, y: Value) -> Value:
+    whole = all(isinstance(each, np.ndarray) and each.dtype.kind in "iu" for each in (x, y))
+    return np.trunc(x / y).astype(np.int64) if whole else x / y
+
+
+# These see rows, or else constants alone.
+_ELEMENTWISE: dict[str, Function] = {
+    **{
+        name: lambda t, a, x, name=name: t.step(name.lower(), x)
+        for name in ("Abs", "Cos", "Erf", "Exp", "Log", "Relu", "Sigmoid", "Sin", "Sqrt", "Tanh")
+    },
+    "Add": lambda t, a, x, y: x + y,
+    "Sub": lambda t, a, x, y: x - y,
+    "Mul": lambda t, a, x, y: x * y,
+    "Div": _divide,
+    "Neg": lambda t, a, x: 0 - x,
+    "Reciprocal": lambda t, a, x: 1 / x,
+    "Sum": lambda t, a, x, *more: sum(more, x),
+    "Max": lambda t, a, *xs: reduce(t.maximum, xs),
+    "Min": lambda t, a, *xs: reduce(t.minimum, xs),
+    "Equal": lambda t, a, x, y: x == y,
+    "Greater": lambda t, a, x, y: x > y,
+    "GreaterOrEqual": lambda t, a, x, y: x >= y,
+    "Less": lambda t, a, x, y: x < y,
+    "LessOrEqual": lambda t, a, x, y: x <= y,
+    "Where": lambda t, a, *xs: t.where(*xs),
+    "Celu": lambda t, a, x: a.get("alpha", 1.0) * _elu(t, x / a.get("alpha", 1.0), 1),
+    "Elu": lambda t, a, x: _elu(t, x, a.get("alpha", 1.0)),
+    "Selu": lambda t, a, x: a.get("gamma", 1.05070102) * _elu(t, x, a.get("alpha", 1.67326319)),
+    "Gelu": _gelu,
+    "HardSigmoid": lambda t, a, x: _ramp(t, a.get("alpha", 0.2) * x + a.get("beta", 0.5)),
+    "HardSwish": lambda t, a, x: x * _ramp(t, x / 6 + 0.5),
+    "LeakyRelu": lambda t, a, x: t.relu(x) + a.get("alpha", 0.01) * t.minimum(x, 0),
+    "PRelu": lambda t, a, x, slope: t.relu(x) + slope * t.minimum(x, 0),
+    "Mish": lambda t, a, x: x * t.tanh(_softplus(t, x)),
+    "Softplus": lambda t, a, x: _softplus(t, x),
+    "Softsign": lambda t, a, x: x / (1 + t.abs(x)),
+    "Swish": lambda t, a, x: x * t.sigmoid(a.get("alpha", 1.0) * x),
+}
+OPERATORS: dict[str, Function] = {
+    name: lambda t, a, *xs, f=f: elementwise(partial(f, t, a), *xs)
+    for name, f in _ELEMENTWISE.items()
+}
+
+
+def operator(*names: str) -> Function:
+    def add(function: Function) -> Function:
+        OPERATORS.update(dict.fromkeys(names, function))
+        return function
+
+    return add
+
+
+def _listed(a: Any, name: str, given: Any) -> Any:
+    """What older opsets give as an attribute, and newer ones as an input."""
+    return a.get(name) if given is None else constant(given).ravel()[:1000].tolist()
+
+
+@operator("Identity", "Dropout")
+def _identity(t: Any, a: Any, x: Any, *ignored: Any) -> Any:
+    return x
+
+
+@operator("Cast")
+def _cast(t: Any, a: Any, x: Any) -> Any:
+    if not isinstance(x, Shaped):
+        return x.astype(helper.tensor_dtype_to_np_dtype(a["to"]))
+    if a["to"] in (TensorProto.FLOAT, TensorProto.DOUBLE) or t.is_whole(x.row):
+        return x
+    raise ValueError("it rounds a value that depends on the observation")
+
+
+@operator("Constant")
+def _constant(t: Any, a: Any) -> Any:
+    (value,) = a.values()
+    return np.asarray(value)
+
+
+@operator("ConstantOfShape")
+def _filled(t: Any, a: Any, shape: Any) -> Any:
+    return np.full(small(constant(shape)), np.asarray(a.get("value", np.float32(0))).reshape(()))
+
+
+@operator("Shape")
+def _shape(t: Any, a: Any, x: Any) -> Any:
+    return np.array(x.shape[a.get("start") : a.get("end")], np.int64)
+
+
+@operator("Clip")
+def _clip(t: Any, a: Any, x: Any, low: Any = None, high: Any = None) -> Any:
+    for limit, name, function in ((low, "min", t.maximum), (high, "max", t.minimum)):
+        limit = a.get(name) if limit is None else limit
+        x = x if limit is None else elementwise(function, x, limit)
+    return x
+
+
+@operator("Pow")
+def _power(t: Any, a: Any, x: Any, power: Any) -> Any:
+    exponent = float(constant(power).item())
+    if not isinstance(x, Shaped):
+        return x**exponent
+    if abs(exponent) not in (0.5, 1, 2, 3, 4):
+        raise ValueError(f"the exponent {exponent:g} is not supported")
+
+    def raised(row: Value) -> Value:
+        result = math.prod([row] * int(abs(exponent) - 1), start=row)
+        result = t.sqrt(row) if abs(exponent) == 0.5 else result
+        return result if exponent > 0 else 1 / result
+
+    return elementwise(raised, x)
+
+
+@operator("MatMul")
+def _matmul(t: Any, a: Any, x: Any, weight: Any) -> Any:
+    if constant(weight).ndim != 2:
+        raise ValueError("its weight is not a matrix")
+    return along(lambda row: t.matmul(row, weight), x, -1)
+
+
+@operator("Gemm")
+def _gemm(t: Any, a: Any, x: Any, weight: Any, bias: Any = None) -> Any:
+    x = rearranged(np.transpose, x) if a.get("transA") else x
+    weight = constant(weight).T if a.get("transB") else constant(weight)
+    y = _matmul(t, a, x, weight * a.get("alpha", 1.0))
+    return y if bias is None else elementwise(lambda y, b: y + b * a.get("beta", 1.0), y, bias)
+
+
+@operator("LayerNormalization")
+def _layer_norm(t: Any, a: Any, x: Any, scale: Any, bias: Any = None) -> Any:
+    axes = range(x.ndim)[a.get("axis", -1) :]
+    x = along(lambda row: t.standardise(row, a.get("epsilon", 1e-5)), x, axes)
+    return elementwise(lambda x, w, b: x * w + b, x, scale, 0.0 if bias is None else bias)
+
+
+@operator("RMSNormalization")
+def _rms_norm(t: Any, a: Any, x: Any, scale: Any) -> Any:
+    epsilon, axes = a.get("epsilon", 1e-5), range(x.ndim)[a.get("axis", -1) :]
+    x = along(lambda row: row / t.sqrt(t.sum(row * row) / row.width + epsilon), x, axes)
+    return elementwise(lambda x, w: x * w, x, scale)
+
+
+@operator("BatchNormalization")
+def _batch_norm(t: Any, a: Any, x: Any, *given: Any) -> Any:
+    scale, bias, mean, variance = (constant(v).reshape(-1, *[1] * (x.ndim - 2)) for v in given)
+    gain = scale / np.sqrt(variance + a.get("epsilon", 1e-5))
+    return elementwise(lambda x, m, w, b: (x - m) * w + b, x, mean, gain, bias)
+
+
+def _largest(t: Any, row: Value) -> Value:
+    return t.sum(t.where(t.pick(row, None) == np.arange(row.width), row, 0))
+
+
+def _log_sum_exp(t: Any, row: Value) -> Value:
+    return (top := _largest(t, row)) + t.log(t.sum(t.exp(row - top)))
+
+
+@operator("Softmax")
+def _softmax(t: Any, a: Any, x: Any) -> Any:
+    return along(t.softmax, x, a.get("axis", -1))
+
+
+@operator("LogSoftmax")
+def _log_softmax(t: Any, a: Any, x: Any) -> Any:
+    return along(lambda row: row - _log_sum_exp(t, row), x, a.get("axis", -1))
+
+
+def _reduce(function: Function, t: Any, a: Any, x: Any, given: Any = None) -> Any:
+    axes = tuple(_listed(a, "axes", given) or range(x.ndim))
+    y = along(partial(function, t), x, axes)
+    return y if a.get("keepdims", 1) else rearranged(lambda p: p.squeeze(axes), y)
+
+
+_REDUCTIONS: dict[str, Function] = {
+    "ReduceL2": lambda t, row: t.sqrt(t.sum(row * row)),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceMax": _largest,
+    "ReduceMean": lambda t, row: t.sum(row) / row.width,
+    "ReduceSum": lambda t, row: t.sum(row),
+}
+OPERATORS |= {name: partial(_reduce, function) for name, function in _REDUCTIONS.items()}
+
+
+@operator("ArgMax")
+def _argmax(t: Any, a: Any, x: Any) -> Any:
+    return _reduce(lambda t, row: t.pick(row, None), t, a | {"axes": [a.get("axis", 0)]}, x)
+
+
+@operator("Reshape")
+def _reshape(t: Any, a: Any, x: Any, shape: Any) -> Any:
+    sizes = [size or x.shape[i] for i, size in enumerate(_listed(a, "shape", shape))]
+    return rearranged(lambda p: p.reshape(sizes), x)
+
+
+@operator("Flatten")
+def _flatten(t: Any, a: Any, x: Any) -> Any:
+    return rearranged(lambda p: p.reshape(math.prod(p.shape[: a.get("axis", 1)]), -1), x)
+
+
+@operator("Squeeze")
+def _squeeze(t: Any, a: Any, x: Any, given: Any = None) -> Any:
+    return rearranged(lambda p: p.squeeze(tuple(_listed(a, "axes", given) or ()) or None), x)
+
+
+@operator("Unsqueeze")
+def _unsqueeze(t: Any, a: Any, x: Any, given: Any = None) -> Any:
+    return rearranged(lambda p: np.expand_dims(p, _listed(a, "axes", given)), x)
+
+
+@operator("Transpose")
+def _transpose(t: Any, a: Any, x: Any) -> Any:
+    return rearranged(lambda p: p.transpose(a.get("perm")), x)
+
+
+@operator("Expand")
+def _expand(t: Any, a: Any, x: Any, shape: Any) -> Any:
+    sizes = small(np.broadcast_shapes(x.shape, small(constant(shape))))
+    return rearranged(lambda p: np.broadcast_to(p, sizes), x)
+
+
+@operator("Concat")
+def _concat(t: Any, a: Any, *parts: Any) -> Any:
+    small([sum(each.size for each in parts)])
+    return rearranged(lambda *p: np.concatenate(p, a["axis"]), *parts)
+
+
+@operator("Gather")
+def _gather(t: Any, a: Any, x: Any, indices: Any) -> Any:
+    small([constant(indices).size, x.size // x.shape[a.get("axis", 0)]])
+    return rearranged(lambda p: p.take(indices, a.get("axis", 0)), x)
+
+
+@operator("Slice")
+def _slice(t: Any, a: Any, x: Any, *given: Any) -> Any:
+    names = ("starts", "ends", "axes", "steps")
+    starts, ends, axes, steps = map(partial(_listed, a), names, (*given, *[None] * 4))
+    index, axes = [slice(None)] * x.ndim, axes or range(len(starts))
+    for axis, *run in zip(axes, starts, ends, steps or [1] * len(starts), strict=True):
+        index[axis] = slice(*run)
+    return rearranged(lambda p: p[tuple(index)], x)
+
+
+@operator("Split")
+def _split(t: Any, a: Any, x: Any, given: Any = None) -> list[Any]:
+    axis, count = a.get("axis", 0), a["outputs"]
+    sizes = _listed(a, "split", given) or [-(-x.shape[axis] // count)] * count
+    ends, before = np.cumsum([0, *sizes]).tolist(), (slice(None),) * (axis % x.ndim)
+    runs = map(slice, ends[:count], ends[1:])
+    return [rearranged(lambda p, run=run: p[(*before, run)], x) for run in runs]

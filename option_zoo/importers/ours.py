@@ -1,0 +1,79 @@
+"""One of our own policies, whole, or one of a checkpoint's options."""
+
+from typing import Any
+
+import numpy as np
+
+from option_zoo.base import Array, OptionZooError, suggest
+from option_zoo.envs.introspection import AnyEnv
+from option_zoo.importers.source import Source
+from option_zoo.model.view import Weighted
+from option_zoo.rollout.binding import bind
+from option_zoo.runtime.actor import Actor, always
+from option_zoo.runtime.graph_step import decide
+from option_zoo.runtime.hierarchy import Parts
+
+
+def open_ours(source: Weighted, option: str | None, env: AnyEnv | None) -> Source:
+    """With no `env`, the skill's inputs are taken for the source's own flat observation."""
+    config, hierarchy, names = source.config, source.hierarchy, source.option_names
+    if option is None and config.kind == "options" and len(names) > 1:
+        raise OptionZooError(
+            f"{config.name} has several options. Pass one, as options.option({names[0]!r}), or "
+            "a policy over them."
+        )
+    if option is not None and option not in names:
+        raise OptionZooError(f"{config.name} has no option {option!r}. {suggest(option, names)}")
+    number = None if option is None and len(names) > 1 else names.index(option or names[0])
+    if env is not None:
+        hierarchy = bind(config, hierarchy, env, options_only=number is not None).hierarchy
+    layout, spec, inputs = hierarchy.architecture, hierarchy.architecture.observation, None
+    columns = list(range(spec.size))
+    if env is not None:
+        fields = layout.read_fields if number is None else layout.sub_policy.fields
+        inputs = [(x.key, slice(x.start, x.stop)) for x in map(spec.fields.__getitem__, fields)]
+        columns = spec.columns(*fields)
+    size = layout.state_size if number is None else layout.recalled
+
+    def trace(ops: Any, x: Any) -> Any:
+        if x.width != len(columns) + size:
+            raise OptionZooError(
+                f"{config.name} reads {len(columns)} values, but is given {x.width - size}."
+            )
+        place, parts = {column: i for i, column in enumerate(columns)}, Parts(ops, hierarchy)
+        recalled = range(x.width - layout.recalled, x.width)
+        seen = ops.columns([*(place.get(i, 0) for i in range(spec.size)), *recalled])(x)
+        acting: Any = number
+        memory: list[Any] = []
+        if number is None:
+            state = ops.columns(range(len(columns), x.width))(x)
+            _, acting, memory = decide(ops, parts, layout, seen, state)
+        action = parts.act(outputs := parts.sub_policy(seen, acting), acting, None)
+        memory += [parts.remember(seen, action, acting)] if parts.remember else []
+        if not layout.action.choices:
+            low, high = layout.action.limits()
+            outputs = ops.minimum(ops.maximum(action, low), high)
+        return ops.concat([outputs, *memory])
+
+    def run(rows: Array) -> Array:
+        obs = np.zeros((len(rows), 1, spec.size), np.float32)
+        obs[:, 0, columns] = rows
+        actor = Actor(hierarchy, None, None if number is None else always(number))
+        state = np.zeros((1, layout.state_size), np.float32)
+        return np.array([actor.step(x, state)[0].ravel() - layout.action.origin for x in obs])
+
+    whole = f"{config.name}@v{config.version}"
+    origin = (
+        f"a policy over {whole}" if number is None else f"the option {names[number]} of {whole}"
+    )
+    earlier = config.provenance.sources
+    return Source(
+        origin,
+        trace,
+        run,
+        size,
+        inputs,
+        credit=", ".join(dict.fromkeys(x.credit for x in earlier if x.credit)) or None,
+        license=source._license,
+        sha256=config.checkpoint_sha256 or config.weights_sha256,
+    )

@@ -1,0 +1,28 @@
+"""What the importer needs to know of a policy, whatever library it came from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from option_zoo.base import Array
+from option_zoo.spec.ops import Function
+
+
+@dataclass(frozen=True)
+class Source:
+    """`trace(tracer, x)` records its outputs, and `run(rows)` has the source itself give them.
+
+    The rows are the steps of one episode. A source with `state` finds so many values at the end of
+    x, and adds their next values to its outputs. `inputs` are what it reads if the user does not
+    say, and `normalizer` is the one that it was trained under. `origin` is for the card.
+    """
+
+    origin: str
+    trace: Function
+    run: Callable[[Array], Array]
+    state: int = 0
+    inputs: Sequence[Any] | None = None
+    normalizer: Any = None
+    credit: str | None = None
+    license: str | None = None
+    sha256: str | None = None

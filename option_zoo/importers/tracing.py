@@ -1,0 +1,160 @@
+"""`Ops` that record a `Program`. Constants stay NumPy arrays, and are worked out at once."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from option_zoo.base import Array
+from option_zoo.runtime.ops import NUMPY
+from option_zoo.runtime.program import (
+    MOST_STEPS,
+    UNARY,
+    WIDEST,
+    Program,
+    Size,
+    Step,
+    function_of,
+    size_after,
+)
+from option_zoo.spec.ops import Function, Tensors, Value, by_cases
+from option_zoo.spec.spaces import LARGEST_FLOAT
+
+
+def _operator(op: str, reflected: bool = False) -> Any:
+    return lambda a, b: a.tracer.step(op, *((b, a) if reflected else (a, b)))
+
+
+class Traced:
+    """A value that depends on the input."""
+
+    __array_ufunc__ = None
+    __add__ = __radd__ = _operator("add")
+    __mul__ = __rmul__ = __and__ = __rand__ = _operator("mul")
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
+    __truediv__, __rtruediv__ = _operator("truediv"), _operator("truediv", True)
+    __gt__, __lt__ = _operator("gt"), _operator("gt", True)
+    __or__ = __ror__ = _operator("maximum")
+
+    def __init__(self, tracer: "Tracer", number: int) -> None:
+        self.tracer, self.number, self.width = tracer, number, tracer.sizes[number].width
+
+    def __ge__(self, other: Value) -> Value:
+        return 1 - (self < other)
+
+    def __le__(self, other: Value) -> Value:
+        return 1 - (self > other)
+
+    def __eq__(self, other: Value) -> Value:
+        return 1 - (self.tracer.step("abs", self - other) > 0)
+
+
+class Tracer:
+    traced = True
+
+    def __init__(self, width: int) -> None:
+        self.sizes = [Size(None, width)]
+        self._steps: dict[Step, int] = {}
+        self._tensors: list[Array] = []
+        self._shapes: list[tuple[int, int]] = []
+        self.input = Traced(self, 0)
+        for op in (*UNARY, "sum", "maximum", "minimum", "matmul"):
+            setattr(self, op, partial(self.step, op))
+
+    def step(self, op: Any, *values: Value, at: Sequence[int] = ()) -> Value:
+        if not any(isinstance(each, Traced) for each in values):
+            return function_of(NUMPY, Step(op=op, at=tuple(at)))(*values)
+        of = [(x if isinstance(x, Traced) else self._keep(x)).number for x in values]
+        return self._add(Step(op=op, of=tuple(of), at=tuple(at)))
+
+    def _add(self, step: Step) -> Traced:
+        if step not in self._steps:
+            size = size_after(step, self.sizes, self._shapes)
+            if len(self.sizes) >= MOST_STEPS or size.width > WIDEST:
+                raise ValueError(f"the limits are {MOST_STEPS:,} steps of {WIDEST:,} values")
+            self._steps[step] = len(self.sizes)
+            self.sizes.append(size)
+        return Traced(self, self._steps[step])
+
+    def _keep(self, numbers: Any) -> Traced:
+        """An infinite limit becomes the largest float, since stored tensors are finite."""
+        tensor = np.atleast_2d(np.clip(np.asarray(numbers, float), -LARGEST_FLOAT, LARGEST_FLOAT))
+        if np.isnan(tensor).any() or not tensor.size:
+            raise ValueError("a constant is empty or NaN")
+        self._tensors.append(np.ascontiguousarray(tensor, np.float32))
+        self._shapes.append(tensor.shape)
+        return self._add(Step(op="tensor", at=(len(self._tensors) - 1,)))
+
+    def is_whole(self, value: Traced) -> bool:
+        """Whether it is an index or a flag."""
+        return bool(value.number) and list(self._steps)[value.number - 1].op in ("argmax", "gt")
+
+    def in_every_row(self, value: Value) -> Traced:
+        if isinstance(value, Traced):
+            return value
+        never = self.columns([0])(self.input) > LARGEST_FLOAT
+        return self.step("where", never, 0, np.reshape(value, (1, -1)))
+
+    def constant(self, numbers: Any) -> Array:
+        return NUMPY.constant(numbers)
+
+    def to_float(self, x: Value) -> Value:
+        return x if isinstance(x, Traced) else np.asarray(x, np.float32)
+
+    def where(self, flags: Value, then: Value, otherwise: Value) -> Value:
+        if isinstance(flags, bool):
+            return then if flags else otherwise
+        return self.step("where", flags, then, otherwise)
+
+    def concat(self, parts: list[Value]) -> Value:
+        rows = list(map(self.in_every_row, parts))
+        return rows[0] if len(rows) == 1 else self.step("concat", *rows)
+
+    def columns(self, indices: Sequence[int]) -> Function:
+        at = list(map(int, indices))
+        return lambda x: (
+            x if at == list(range(getattr(x, "width", 0))) else self.step("columns", x, at=at)
+        )
+
+    def standardise(self, x: Traced, epsilon: float = 1e-5) -> Value:
+        x = x - self.step("sum", x) / x.width
+        return x / self.step("sqrt", self.step("sum", x * x) / x.width + epsilon)
+
+    def pick(self, logits: Value, uniform: None) -> Value:
+        return self.step("argmax", logits)
+
+    def one_of(self, functions: Sequence[Function]) -> Function:
+        cases = by_cases(self, functions)  # type: ignore[arg-type]
+        return lambda x, copy: functions[copy](x) if isinstance(copy, int) else cases(x, copy)
+
+    def per_copy(self, make: Callable[[Tensors], Function], stacked: Tensors) -> Function:
+        count = len(next(iter(stacked.values())))
+        return self.one_of([make({k: v[c] for k, v in stacked.items()}) for c in range(count)])
+
+    def look_up(self, table: Array) -> Function:
+        """By products with one-hots."""
+        copies, rows, outputs = table.shape
+
+        def run(row: Value, copy: Value) -> Value:
+            hot = self.step("maximum", row, 0) == self.constant(np.arange(rows))
+            if not isinstance(copy, Traced):
+                return self.step("matmul", hot, table[int(np.ravel(copy)[0])])
+            every = self.step("matmul", hot, table.transpose(1, 0, 2).reshape(rows, -1))
+            own = every * (copy == self.constant(np.arange(copies).repeat(outputs)))
+            return self.step("matmul", own, np.tile(np.eye(outputs), (copies, 1)))
+
+        return run
+
+    def finish(self, result: Value, number_of: Callable[[Array], int]) -> Program:
+        """The steps that `result` needs. `number_of` stores a tensor."""
+        needed = {self.in_every_row(result).number}
+        for step, number in reversed(self._steps.items()):
+            needed.update(step.of if number in needed else ())
+        place, program = {0: 0}, []
+        for step, number in self._steps.items():
+            if number in needed:
+                at = (number_of(self._tensors[step.at[0]]),) if step.op == "tensor" else step.at
+                program.append(Step(op=step.op, of=tuple(place[i] for i in step.of), at=at))
+                place[number] = len(program)
+        return tuple(program)

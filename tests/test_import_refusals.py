@@ -1,0 +1,149 @@
+"""What cannot be imported is refused, with its cause."""
+
+import json
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import onnx
+import pytest
+import torch
+from foreign import EXPORTS, box_env, graph_file, mlp, playground, run_file, to_onnx
+from tiny import Corridor, Scripted, left_and_right
+from torch import nn
+
+from option_zoo import LAST_OUTPUT, OptionZooError, Skill, from_policies, load, load_policy
+from option_zoo.importers import onnx_graph
+
+W = {"w": np.ones((5, 2), np.float32)}
+
+
+def refused(source, message, env=None):
+    with pytest.raises(OptionZooError, match=f"Cannot import 'it': .*{message}"):
+        from_policies({"it": source}, env or box_env())
+
+
+@pytest.mark.parametrize(
+    ("module", "message"),
+    [(nn.LSTM(5, 2), "recurrent"), (nn.GRU(5, 2), "recurrent"), (nn.Conv1d(1, 1, 4), "convolut")],
+)
+def test_recurrent_and_convolutional_networks(module, message, tmp_path):
+    refused(module, message)
+    refused(to_onnx(module, torch.zeros(1, 1, 5), tmp_path / "m.onnx"), message)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ([("Erfinv", "x", "y")], "operator Erfinv"),
+        ([("Tanh", "x", "y", {"domain": "mine"})], "operator Tanh"),
+        ([("RandomNormalLike", "x", "y")], "deterministic action"),
+        ([("MatMul", "x absent", "y")], "absent"),
+        ([("MatMul", "x x", "y")], "weight depends on the observation"),
+        ([("Tanh", "x", "y")], "gives 5 values"),
+        ([("MatMul", "x w", "a"), ("Log", "a", "y")], "not finite"),
+        ([("ConstantOfShape", "huge", "a"), ("Add", "x a", "y")], "more than 100,000"),
+        ([("Expand", "x huge", "y")], "more than 100,000"),
+        ([("Tanh", "x", "y")] * 5001, "5,000 nodes"),
+    ],
+)
+def test_graphs(nodes, message, tmp_path):
+    refused(graph_file(tmp_path / "g.onnx", nodes, W | {"huge": [10**6, 10**6, 5]}), message)
+
+
+def test_files(tmp_path, monkeypatch):
+    path = playground(tmp_path / "p.onnx")
+    refused(path, "reads 5 values .* given 4", box_env(4))
+    apart = {"save_as_external_data": True, "size_threshold": 0, "location": "weights"}
+    onnx.save(onnx.load(path), tmp_path / "apart.onnx", **apart)
+    refused(tmp_path / "apart.onnx", "external data")
+    for name, message in (("model.zip", "pickle"), ("a.PT", "pickle"), ("b.onnx", "not an ONNX")):
+        (tmp_path / name).write_bytes(pickle.dumps(mlp(5, 2)))
+        refused(tmp_path / name, message)
+    refused(tmp_path / "absent.onnx", "absent.onnx")
+    left_and_right().adapt(Corridor(), episodes=0).export_onnx(tmp_path / "ours.onnx")
+    refused(tmp_path / "ours.onnx", "Pass its policy")
+    nodes, inputs = [("MatMul", "x w", "a"), ("Add", "a h", "y")], {"x": [1, 5], "h": [1, 2]}
+    refused(graph_file(tmp_path / "fed.onnx", nodes, W, inputs), "recurrent")
+    monkeypatch.setattr(onnx_graph, "LARGEST_FILE", 100)
+    refused(path, "limit")
+
+
+class Branching(nn.Module):
+    def forward(self, x):
+        return x[:, :2] if x[0, 0] > 0 else -x[:, 2:4]
+
+
+def test_a_copy_that_differs_from_its_source():
+    refused(Branching(), "differs from it")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"inputs": ["legs"]}, "legs"),
+        ({"inputs": [slice(3, 30)]}, "5"),
+        ({"inputs": [(1.0, 2.0)]}, "other than constants"),
+        ({"inputs": [slice(4), (np.nan,)]}, "finite"),
+        ({"history": 0}, "history"),
+        ({"history": 2}, "10 values"),
+        ({"normalizer": (0, 0)}, "std"),
+        ({"normalizer": (np.zeros(4), 1)}, "4 values"),
+        ({"normalizer": "stats.pkl"}, "VecNormalize"),
+        ({"action_scale": [1, 2, 3]}, "action_scale"),
+        ({"action_scale": 0}, "action_scale"),
+    ],
+)
+def test_skills(settings, message):
+    refused(Skill(mlp(5, 2), **settings), message)
+
+
+def test_other_mistakes():
+    refused(lambda obs: obs, "not function")
+    refused(left_and_right(), r"options.option\('option_0'\)", Corridor())
+    refused(left_and_right().option("option_2"), "no option", Corridor())
+    choice = Scripted(gym.spaces.Box(-1, 1, (5,)), gym.spaces.Discrete(2))
+    refused(Skill(mlp(5, 2), inputs=[LAST_OUTPUT]), "discrete", choice)
+    for policies in ({}, [mlp(5, 2)], {1: mlp(5, 2)}):
+        with pytest.raises(OptionZooError, match="a name"):
+            from_policies(policies, box_env())
+    with pytest.raises(OptionZooError, match="duration"):
+        from_policies({"it": mlp(5, 2)}, box_env(), duration=0)
+
+
+@pytest.mark.parametrize("style", ["isaac_lab", "playground"])
+def test_a_mutated_file_imports_faithfully_or_is_refused(style, tmp_path):
+    path, rng, accepted = EXPORTS[style](tmp_path / "p.onnx"), np.random.default_rng(0), 0
+    data, rows = path.read_bytes(), np.float32(rng.normal(size=(5, 5)))
+    for _ in range(60):
+        changed = bytearray(data)
+        changed[rng.integers(len(data))] ^= 1 << rng.integers(8)
+        path.write_bytes(changed)
+        try:
+            means = from_policies({"it": path}, box_env()).action_distribution(rows).mean[:, 0]
+        except OptionZooError:
+            continue
+        accepted += 1
+        wanted = run_file(path, rows)
+        np.testing.assert_allclose(means, wanted, atol=1e-4 * max(1, abs(wanted).max()))
+    assert 10 < accepted < 60
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda bank: bank["members"][0].update(program=3),
+        lambda bank: bank["members"][0].update(columns=[99] * 5),
+        lambda bank: bank["programs"][0][-1].update(of=[400, 1]),
+        lambda bank: bank["programs"][0][-1].update(op="eval"),
+        lambda bank: bank["shapes"].reverse(),
+    ],
+)
+def test_a_damaged_program_does_not_load(change, tmp_path):
+    from_policies({"it": mlp(5, 4, 2)}, box_env()).save(tmp_path / "o")
+    config = json.loads((tmp_path / "o/config.json").read_text())
+    change(config["architecture"]["sub_policy"])
+    (tmp_path / "o/config.json").write_text(json.dumps(config))
+    for opener in (load, load_policy):
+        with pytest.raises(OptionZooError, match="config.json"):
+            opener(tmp_path / "o")
