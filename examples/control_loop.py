@@ -12,6 +12,8 @@ import json
 import os
 import time
 from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +56,7 @@ def run_episode(controller: Controller, robot: Any, period: float) -> Iterator[l
         action, *status = controller.step(obs)
         next_obs, reward, terminated, truncated = robot.step(action)
         yield [
-            controller.metadata["policy_id"],
+            controller.metadata.get("log_id", controller.metadata["policy_id"]),
             *obs,
             *action,
             *status,
@@ -67,21 +69,40 @@ def run_episode(controller: Controller, robot: Any, period: float) -> Iterator[l
 
 
 class SimulatedRobot:
-    """The task that the policy was adapted on. It expects the default order and units."""
+    """The task that the policy was adapted on."""
 
     def __init__(self, metadata: dict[str, str], seed: int) -> None:
         import option_zoo
 
-        made_on = json.loads(metadata["simulation"])["env"]
-        self.env = option_zoo.make_env(made_on["id"], **made_on["kwargs"])
-        self.seed = seed
+        simulation = json.loads(metadata["simulation"])
+        self.env = option_zoo.make_env(simulation["env"]["id"], **simulation["env"]["kwargs"])
+        self.entries, self.fields = (
+            simulation["observation"]["entries"],
+            json.loads(metadata["fields"]),
+        )
+        self.actuators, self.seed = json.loads(metadata["actuators"]), seed
+
+    def flat(self, obs: Any) -> Any:
+        """A Dict's entries go end to end, and a Discrete is one-hot. Then in the fields' order."""
+        parts = []
+        for entry in self.entries:
+            value = reduce(getitem, entry.get("path") or filter(None, [entry["key"]]), obs)
+            if entry["first"] is not None:
+                value = np.arange(entry["shape"][0]) == value - entry["first"]
+            parts.append(np.ravel(value))
+        values = np.concatenate(parts, dtype=float)
+        return np.concatenate([values[x["source"] :][: x["size"]] for x in self.fields])
 
     def reset(self) -> Any:
         self.seed += 1
-        return self.env.reset(seed=self.seed - 1)[0]
+        return self.flat(self.env.reset(seed=self.seed - 1)[0])
 
     def step(self, action: Any) -> tuple[Any, ...]:
-        return self.env.step(action if self.env.action_space.shape else int(action[0]))[:4]
+        space, own = self.env.action_space, np.zeros(len(action))
+        for value, actuator in zip(action, self.actuators, strict=True):
+            own[actuator["source"]] = (value - actuator["offset"]) / actuator["scale"]
+        obs, *outcome, _ = self.env.step(own.astype(space.dtype).reshape(space.shape)[()])
+        return self.flat(obs), *outcome
 
 
 def main() -> None:

@@ -121,17 +121,27 @@ class Policy(Adaptable, PolicyView):
 
     def update(
         self,
-        episodes: Episodes | Source | Sequence[Source],
+        episodes: Episodes | Source | Sequence[Source] | Any,
         *,
         method: "AnyMethod" = None,
+        columns: Mapping[Any, str] | None = None,
+        reward: Callable[[Mapping[str, Array], Mapping[str, Array]], Any] | None = None,
     ) -> "Policy":
-        """A copy after one update on episodes from elsewhere, such as a robot's log files.
+        """A copy after one update on episodes from elsewhere, such as a robot's logs.
 
         The policy-gradient methods refuse episodes that this very policy did not sample.
+
+        Args:
+            episodes: `Episodes`; or CSV files, DataFrames, ROS bags, and folders of those.
+            method: As for `adapt`.
+            columns: Maps your columns or topics onto ours, as in `{"x": "position_0"}` or
+                `{"/odom.pose.pose.position": "position"}`.
+            reward: Gives every step's reward from `(now, after)`, which map the names of fields
+                and columns to their values before and after each step.
         """
         from option_zoo.adapt.updates import update
 
-        return update(self, episodes, method)
+        return update(self, episodes, method, columns, reward)
 
     def evaluate(
         self,
@@ -268,7 +278,16 @@ class Policy(Adaptable, PolicyView):
             metadata=metadata,
             wrappers_in_controller=wrappers_in_controller,
         )
-        write_controller(user_path(path), self.config, self.hierarchy, self.id, settings)
+        write_controller(user_path(path), self, settings)
+
+    def export_c(self, path: Source, **options: Any) -> None:
+        """Write the same controller as C99, in NAME.c and NAME.h. It takes `export_onnx`'s options.
+
+        Where there is a C compiler, the files are built and checked against `predict` first.
+        """
+        from option_zoo.export.c.write import write_c
+
+        write_c(user_path(path), self, wiring.ExportOptions(**options))
 
     def save(self, folder: Source) -> None:
         """Write a self-contained folder, replacing an earlier saved policy but nothing else."""

@@ -10,7 +10,7 @@ from tiny_goals import Point, compass
 import option_zoo
 from option_zoo import OptionZooError, evaluate_onnx, load_policy
 from option_zoo.methods import Graph
-from option_zoo.methods.graph.territory import Effects
+from option_zoo.methods.graph.steering import Effects, Straight
 from option_zoo.pictures.behaviour import Behaviour
 from option_zoo.runtime.ops import NUMPY
 from option_zoo.runtime.places import Places
@@ -146,10 +146,12 @@ def test_effects_are_found_through_a_lag():
     options, moves = rng.integers(3, size=200).repeat(4), [np.zeros(2)]
     for option in options:
         moves.append(0.75 * moves[-1] + 0.25 * velocities[option])
-    effects = Effects(3, 2, lag=3)
+    effects = Effects(3, lag=3)
     effects.add(options, np.array(moves[1:]))
-    np.testing.assert_allclose(effects.directions(), [[1, 0], [0, -1], [0, 0.125]], atol=0.02)
-    assert effects.speed() == pytest.approx(2, abs=0.03)
+    np.testing.assert_allclose(
+        Straight(effects.velocities(2), 1).probes, [[1, 0], [0, -1], [0, 0.125]], atol=0.02
+    )
+    assert Straight(effects.velocities(2), 1).speed == pytest.approx(2, abs=0.03)
 
 
 def test_goals_in_three_dimensions_from_several_environments():

@@ -1,14 +1,16 @@
 """Adapting from what a controller logged."""
 
 import csv
+import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from tiny import KINDS, Corridor, left_and_right, same_tensors
 
-from option_zoo import OptionZooError, evaluate_onnx
-from option_zoo.rollout.logs import read_logs
+from option_zoo import OptionZooError, evaluate_onnx, load_policy
+from option_zoo.rollout.logs.reading import read_logs
 
 
 def drive(policy, folder, env=None, seed=0, **settings):
@@ -60,7 +62,7 @@ def test_a_log_holds_the_episodes_that_ran(kind, tmp_path):
     policy, file, log = options.adapt(env, episodes=0), tmp_path / "c.onnx", tmp_path / "log.csv"
     policy.export_onnx(file, noise=True)
     ran = evaluate_onnx(file, env, episodes=3, log=log).episodes
-    read = read_logs([log], policy.config, policy.id)
+    read = read_logs([log], policy, True).steps
     for name in ("observations", "actions", "options", "decided", "rewards", "terminated", "first"):
         np.testing.assert_allclose(getattr(read, name), getattr(ran, name), atol=1e-6, err_msg=name)
 
@@ -91,7 +93,7 @@ def test_the_papers_rule_needs_the_sampled_actions(settings, start, tmp_path):
 
 def test_another_policys_episodes_are_refused(start, tmp_path):
     log = drive(start, tmp_path)
-    with pytest.raises(OptionZooError, match="line 2: it was logged by another policy"):
+    with pytest.raises(OptionZooError, match="was logged by another policy"):
         start.update(log).update(log)
     left, right = (start.adapt(Corridor(goal), episodes=40) for goal in (-3.5, 3.5))
     for policy in (start, left):
@@ -109,17 +111,13 @@ def test_sampled_episodes_are_never_refused(start):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda rows: [row.pop("reward") for row in rows], "lacks the columns reward"),
+        (lambda rows: [row.pop("reward") for row in rows], "lacks the columns reward.*reward="),
         (lambda rows: [row.pop("position_0") for row in rows], "lacks the columns position_0"),
-        (lambda rows: rows[3].update(reward="1,5"), "line 5: reward is '1,5'"),
-        (lambda rows: rows[3].update(move_0="nan"), "line 5: move_0 is empty or not finite"),
-        (lambda rows: rows[3].update(reward=""), "line 5: reward is empty"),
-        (lambda rows: rows[3].update(option="2"), "line 5: option must be 0 to 1"),
-        (lambda rows: rows[3].update(truncated="2"), "line 5: truncated must be 0 or 1"),
-        (lambda rows: rows[20].update(decided="0"), "line 22: decided must be 1"),
+        (lambda rows: [row.update(move_0="") for row in rows], "80 rows in which move_0 is not"),
+        (lambda rows: [row.update(fault="1") for row in rows], "nothing but faults"),
     ],
 )
-def test_a_bad_log_names_the_line_and_the_cause(change, message, start, tmp_path):
+def test_a_mistake_in_the_logging_is_named(change, message, start, tmp_path):
     log = drive(start, tmp_path)
     rewrite(log, change)
     with pytest.raises(OptionZooError, match=message):
@@ -129,17 +127,73 @@ def test_a_bad_log_names_the_line_and_the_cause(change, message, start, tmp_path
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text[:-25], "line 81: expected 10 values"),
-        (lambda text: text.replace(",", ";"), "separated by commas"),
-        (lambda text: text.splitlines()[0], "holds no steps"),
-        (lambda text: text.replace("fault", "reward", 1), "reward more than once"),
+        (lambda data: data.splitlines()[0], "holds no steps"),
+        (lambda data: b"", "holds no steps"),
+        (lambda data: data.replace(b"fault", b"reward", 1), "reward more than once"),
+        (lambda data: data.partition(b"\n")[2], "lacks the columns"),
+        (lambda data: data.decode().encode("utf-16"), "UTF-8"),
     ],
 )
 def test_a_broken_file_names_the_cause(change, message, start, tmp_path):
     log = drive(start, tmp_path)
-    log.write_text(change(log.read_text()))
+    log.write_bytes(change(log.read_bytes()))
     with pytest.raises(OptionZooError, match=message):
         start.update(log)
+
+
+def european(text):
+    return text.replace(",", ";").replace(".", ",")
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("a.tsv", lambda text: text.replace(",", "\t")),
+        ("a.csv", european),
+        ("a [1].csv", lambda text: text.replace(",", ", ")),
+        ("a.csv", lambda text: "Run 7 of the robot\n" + text),
+        ("a.csv", lambda text: "Run 7, on Monday\n\n" + european(text)),
+        ("a.csv", lambda text: text.replace("\n", "\r")),
+        ("a.csv", lambda text: text.replace("\n", "\r\n", 30)),
+        ("a.csv.gz", european),
+        ("A.CSV.GZ", str),
+    ],
+)
+def test_any_dialect_gives_the_clean_result(name, change, start, tmp_path):
+    log, folder = drive(start, tmp_path), tmp_path / "logs"
+    folder.mkdir()
+    data = change(log.read_text()).encode()
+    (folder / name).write_bytes(gzip.compress(data) if name.lower().endswith("gz") else data)
+    assert same_tensors(start.update(folder), start.update(log))
+
+
+def test_a_dataframe_with_the_users_names_and_no_reward(start, tmp_path, cli):
+    expected = start.update(log := drive(start, tmp_path))
+    frame = pd.read_csv(log)
+    assert same_tensors(start.update(frame), expected)
+    frame = frame.rename(columns={"position_0": "X", "action_0": "u", "reward": "gain"})
+    frame["truncated"], names = frame["truncated"] > 0, {"x": "position", "u": "action_0"}
+    found = start.update(frame, columns=names, reward=lambda now, after: now["gain"])
+    assert same_tensors(found, expected)
+    (tmp_path / "pay.py").write_text("def gain(now, after):\n    return now['gain']\n")
+    frame.to_csv(tmp_path / "theirs.csv"), start.save(tmp_path / "p")
+    flags = "--columns", "x=position,u=action", "--reward", "pay:gain"
+    cli("adapt", "./p", "--logs", "theirs.csv", *flags, "--out", "q")
+    assert same_tensors(load_policy(tmp_path / "q"), expected)
+
+    def nearer(now, after):
+        return abs(2 - now["position"][:, 0]) - abs(2 - after["x"])
+
+    steps = read_logs(frame, start, False, names, nearer).steps
+    np.testing.assert_allclose(steps.rewards[~steps.last], frame["gain"][~steps.last], atol=1e-5)
+    for wrong, message in (
+        ({"columns": {"position": "x"}}, "your name first"),
+        ({"columns": {"y": "position"}}, "no column 'y'"),
+        ({"columns": names, "reward": lambda now, after: now["speed"]}, "'speed'"),
+        ({"columns": names, "reward": lambda now, after: 1.0}, "80 finite numbers"),
+    ):
+        with pytest.raises(OptionZooError, match=message):
+            start.update(frame, **wrong)
 
 
 def test_a_log_as_people_save_it(start, tmp_path):
@@ -160,7 +214,7 @@ def test_a_log_as_people_save_it(start, tmp_path):
 
 def test_faults_are_dropped_and_an_unfinished_episode_is_marked(start, tmp_path):
     log = drive(start, tmp_path)
-    clean = read_logs([log], start.config, start.id)
+    clean = read_logs([log], start, True).steps
 
     def damage(rows):
         fault = {**rows[0], "fault": "1", "position_0": "nan", "decided": "0", "reward": "7"}
@@ -169,7 +223,7 @@ def test_faults_are_dropped_and_an_unfinished_episode_is_marked(start, tmp_path)
         del rows[-5:]
 
     rewrite(log, damage)
-    found = read_logs([log], start.config, start.id)
+    found = read_logs([log], start, True).steps
     assert found.lengths.tolist() == [20, 20, 20, 15]
     assert found.out_of_budget.tolist() == [False, False, False, True]
     assert (found.rewards - clean.rewards[:-5]).round(6).tolist() == [0] * 19 + [7] + [0] * 55

@@ -1,13 +1,11 @@
 """One update of a policy by a method, and learning from episodes that were collected elsewhere."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from torch import Tensor
 
 from option_zoo.base import OptionZooError
-from option_zoo.base.paths import Source
 from option_zoo.base.process import own_settings
 from option_zoo.envs.introspection import AnyEnv
 from option_zoo.methods import Method, make_rule
@@ -17,7 +15,8 @@ from option_zoo.methods.settings import MethodSettings
 from option_zoo.model.view import PolicyView
 from option_zoo.rollout.diagnostics import Diagnostics
 from option_zoo.rollout.episodes import Episodes, with_recall
-from option_zoo.rollout.logs import read_logs
+from option_zoo.rollout.logs.cutting import Reward
+from option_zoo.rollout.logs.reading import read_logs
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.spec.config import HistoryRow
 
@@ -96,36 +95,40 @@ def row_for(
 @own_settings()
 def update(
     policy: P,
-    source: Episodes | Source | Sequence[Source],
+    source: Any,
     method: AnyMethod,
+    columns: Mapping[Any, str] | None = None,
+    reward: Reward | None = None,
 ) -> P:
     """One update on episodes that were collected elsewhere."""
     method = resolve(policy, method)
     learner, layout = begin(policy, method, None, 0), policy.config.architecture
     check_sampled, size = getattr(learner, "check_sampled", None), layout.observation.size
-    paths: Any = [source] if isinstance(source, str | os.PathLike) else source
     if isinstance(source, Episodes):
-        batch, sizes = source, (size, size + layout.recalled)
-        if batch.observations.shape[1] not in sizes or batch.options.max() >= layout.count:
+        batch, count = source, len(source)
+        if columns is not None or reward is not None:
+            raise OptionZooError("columns and reward are for logs, not for Episodes.")
+        width = batch.observations.shape[1]
+        if width not in (size, size + layout.recalled) or batch.options.max() >= layout.count:
             raise OptionZooError(
                 f"These episodes are not this policy's, which has {size} observed values and "
                 f"{layout.count} options."
             )
-    elif (
-        isinstance(paths, Sequence)
-        and paths
-        and all(isinstance(p, str | os.PathLike) for p in paths)
-    ):
-        batch = read_logs(paths, policy.config, policy.id if check_sampled else None)
+        batch = with_recall(batch, policy.hierarchy) if width == size else batch
     else:
-        raise OptionZooError(f"Expected Episodes or the paths of logs, not {source!r:.60}.")
-    batch = with_recall(batch, policy.hierarchy) if batch.observations.shape[1] == size else batch
+        steps, count, known = read_logs(source, policy, bool(check_sampled), columns, reward)
+        policy = type(policy)(policy.config.replace(logs=known), policy.hierarchy)
+        if steps is None:
+            return policy
+        batch = steps
     diagnostics = Diagnostics(policy.hierarchy, learner)
     if check_sampled:
         check_sampled(policy, batch)
     diagnostics.see(batch)
     change = ask(policy, learner, batch)
-    policy = with_weights(policy, change.applied(policy.hierarchy), row_for(policy, batch))
+    row = row_for(policy, batch)
+    row = row.replace(episodes=row.episodes - len(batch) + count)  # A break makes two of one.
+    policy = with_weights(policy, change.applied(policy.hierarchy), row)
     policy = finished(named(policy, method), learner)
     diagnostics.report(change.doubt)
     return policy

@@ -43,3 +43,14 @@ def bounds_from(flags: list[str] | None) -> Any:
     if len(flags) == 1 and "=" not in flags[0]:
         return key_values([f"all={flags[0]}"])["all"]
     return key_values(flags)
+
+
+def reading(columns: list[str] | None, reward: str | None) -> dict[str, Any]:
+    """`columns` and `reward` for `Policy.update`."""
+    pairs = [each.rpartition("=") for text in columns or () for each in words(text)]
+    if not all(yours for yours, _, _ in pairs):
+        raise OptionZooError(f"--columns takes YOURS=OURS, as in x=position_0, not {columns}.")
+    function = imported(reward) if reward and ":" in reward else None
+    if reward and function is None:
+        raise OptionZooError(f"--reward takes MODULE:FUNCTION, and found none at {reward!r}.")
+    return {"columns": {a.strip(): b.strip() for a, _, b in pairs} or None, "reward": function}

@@ -7,6 +7,7 @@ import typer
 
 from option_zoo.cli.arguments import Json, Source, columns, records, report
 from option_zoo.cli.deploy import describe_controller, is_controller, read_metadata
+from option_zoo.rollout.logs.header import described_runs
 from option_zoo.storage.card import describe_parts, score_rows
 from option_zoo.storage.folder import read_config
 from option_zoo.storage.results import read_results
@@ -47,6 +48,11 @@ def info(source: Source, json: Json = False) -> None:
         [config.kind, f"{config.name}@v{config.version}  {config.description}"],
         ["option names", ", ".join(layout.option_names)],
         ["fields", ", ".join(f"{name} ({field.size})" for name, field in fields.items())],
+        *(
+            [f"  {name}", text]
+            for name, x in described_runs(config).items()
+            if (text := x.describe())
+        ),
         ["actions", f"{layout.action}: {', '.join(config.robot.actuators)}"],
         ["control period", f"{p:g} s" if (p := config.robot.control_period) else "unknown"],
         *([name.lower(), f"{kind} on {reads}"] for name, kind, reads in describe_parts(layout)),

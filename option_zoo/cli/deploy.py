@@ -35,7 +35,7 @@ def per_name(flag: str, text: str | None) -> Any:
 
 def export(
     source: Source,
-    out: Annotated[Path, typer.Option(help="The .onnx file to write.")],
+    out: Annotated[Path, typer.Option(help="The .onnx file to write; or NAME.c, with NAME.h.")],
     actuators: Annotated[str | None, typer.Option(help="Their order, as in c,a,b.")] = None,
     fields: Annotated[str | None, typer.Option(help="The order of the observation.")] = None,
     drop_unread: Annotated[
@@ -58,8 +58,9 @@ def export(
     ] = False,
     json: Json = False,
 ) -> None:
-    """Write a policy as one ONNX file for a robot's control loop."""
-    option_zoo.load_policy(source).export_onnx(
+    """Write a policy as one ONNX file, or as C, for a robot's control loop."""
+    policy, as_c = option_zoo.load_policy(source), out.suffix.lower() == ".c"
+    (policy.export_c if as_c else policy.export_onnx)(
         out,
         actuators=None if actuators is None else words(actuators),
         fields=None if fields is None else words(fields),
@@ -74,9 +75,8 @@ def export(
         wrappers_in_controller=wrappers_in_controller,
     )
     size = user_path(out).stat().st_size
-    report(
-        {"out": str(out), "bytes": size}, json, f"Wrote and checked {out} ({size / 1000:.0f} kB)."
-    )
+    text = f"Wrote and checked {out} ({size / 1000:.0f} kB){', and its header' * as_c}."
+    report({"out": str(out), "bytes": size}, json, text)
 
 
 def read_metadata(source: str) -> Metadata:
@@ -105,14 +105,21 @@ def describe_controller(metadata: Metadata) -> str:
         *(["your code does", name] for name in metadata.wrappers),
         *([key, str(value)] for key, value in metadata.user.items()),
     ]
+    fields = [
+        {
+            "field": x.name,
+            "offset": x.offset,
+            "size": x.size,
+            "read": x.read,
+            "values": x.describe(),
+        }
+        for x in metadata.fields
+    ]
+    actuators = [
+        {"actuator": x.name} | x.model_dump(exclude={"name", "source"}) for x in metadata.actuators
+    ]
     tables = (
-        records(
-            [
-                {label if k == "name" else k: _cell(v) for k, v in row if k != "source"}
-                for row in rows
-            ]
-        )
-        for label, rows in (("field", metadata.fields), ("actuator", metadata.actuators))
+        records([{k: _cell(v) for k, v in row.items()} for row in x]) for x in (fields, actuators)
     )
     return "\n\n".join([columns(facts), *tables])
 

@@ -60,7 +60,15 @@ def adapt(
     episodes: Annotated[int | None, typer.Option(help="Default: the method's.")] = None,
     steps: Annotated[int | None, typer.Option(help="A budget in steps instead.")] = None,
     logs: Annotated[
-        list[Path] | None, typer.Option(help="Learn from a robot's log, or a folder of them.")
+        list[Path] | None,
+        typer.Option(help="Learn from a robot's CSV log or ROS bag, or a folder."),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option("--columns", metavar="YOURS=OURS", help="A column or topic of the logs."),
+    ] = None,
+    reward: Annotated[
+        str | None, typer.Option(metavar="MODULE:FUNCTION", help="Computes the logs' rewards.")
     ] = None,
     seed: int = 0,
     method: Annotated[
@@ -86,7 +94,7 @@ def adapt(
     json: Json = False,
 ) -> None:
     """Learn a high-level policy for a task, or adapt a saved policy further."""
-    from option_zoo.cli.adapting import bounds_from, fields_from, method_from
+    from option_zoo.cli.adapting import bounds_from, fields_from, method_from, reading
 
     check_replaceable(out := user_path(out), "policy")
     start = option_zoo.load_policy(source)
@@ -97,8 +105,9 @@ def adapt(
             given | {"fields": fields, "bounds": bounds}, "with --logs, which needs no environment"
         )
         with rescuing(start, out) as done:
-            done.append(policy := start.update(logs, method=how))
+            done.append(policy := start.update(logs, method=how, **reading(column, reward)))
     else:
+        refuse_flags({"columns": column, "reward": reward}, "without --logs")
         with (
             open_env(start.config.env, env, env_arg, task, allow_import) as environment,
             rescuing(start, out) as done,

@@ -24,6 +24,11 @@ gym.register(
     max_episode_steps=400,
 )
 gym.register(
+    "option_zoo/Go2-v0",
+    entry_point="option_zoo.envs.go2:go2",
+    vector_entry_point="option_zoo.envs.go2:go2_batch",
+)
+gym.register(
     "option_zoo/Taxi-v0",
     entry_point="option_zoo.envs.taxi:TaxiEnv",
     vector_entry_point="option_zoo.envs.taxi:TaxiVectorEnv",

@@ -3,6 +3,7 @@
 Our tasks put it back where it was, at rest, and truncate the episode.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -28,9 +29,13 @@ def step_one(model: mujoco.MjModel, data: mujoco.MjData, substeps: int) -> bool:
 
 
 def step_batch(batch: Batch, substeps: int) -> Array:
+    return guarded(batch, lambda: batch.step(nstep=substeps))
+
+
+def guarded(batch: Batch, advance: Callable[[], object]) -> Array:
     """Flags those that diverged."""
     before = batch.qpos.copy()
-    batch.step(nstep=substeps)
+    advance()
     if (diverged := batch.warning[:, _BAD, 1].any(1)).any():
         batch.qpos[diverged], batch.qvel[diverged] = before[diverged], 0
     return diverged

@@ -12,6 +12,7 @@ from option_zoo.envs.introspection import AnyEnv, spaces_of
 from option_zoo.spec.spaces import ObservationSpec, entries_of
 
 KEYS = ("achieved_goal", "desired_goal")
+HEADING = "heading"  # The entry that says which way the body faces.
 
 
 class Goals:

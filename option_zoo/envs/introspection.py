@@ -111,6 +111,9 @@ def describe_robot(env: AnyEnv) -> Robot:
         for i in range(count if model.nu == count else 0):
             driven = joints[model.actuator_trnid[i, 0]] if model.actuator_trntype[i] == 0 else ""
             facts["actuators"][i] = model.actuator(i).name or driven or f"action_{i}"
+        kp, (_, spring, damper) = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, :3].T
+        if model.nu == count and (kp > 0).all() and (spring == -kp).all():
+            facts |= {"kp": kp.tolist(), "kd": abs(damper).tolist()}
     if len(set(facts["actuators"])) < count:  # Several actuators drive one joint.
         facts["actuators"] = [f"action_{i}" for i in range(count)]
     changing = [

@@ -59,8 +59,10 @@ def open_gl_context() -> Any:
 class Camera:
     """Opens its window or OpenGL context at the first frame."""
 
-    def __init__(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
-        self.model, self.data = model, data
+    def __init__(
+        self, model: mujoco.MjModel, data: mujoco.MjData, view: dict[str, float] | None = None
+    ) -> None:
+        self.model, self.data, self._settings = model, data, _VIEW | (view or {})
         self._window: Any = None
         self._gl: Any = None
 
@@ -74,7 +76,7 @@ class Camera:
 
         if not has_display():
             raise OptionZooError(f"There is no display. Use render_mode='rgb_array'. {ADVICE}")
-        self._window = self._window or MujocoRenderer(self.model, self.data, _VIEW)
+        self._window = self._window or MujocoRenderer(self.model, self.data, self._settings)
         self._window.render("human")
 
     def _frame(self) -> Any:
@@ -82,11 +84,11 @@ class Camera:
             self._gl = open_gl_context()
             self._gl.make_current()
             self._context = mujoco.MjrContext(self.model, mujoco.mjtFontScale.mjFONTSCALE_100)
-            self._scene, self._view = mujoco.MjvScene(self.model, 200), mujoco.MjvCamera()
+            self._scene, self._view = mujoco.MjvScene(self.model, 2000), mujoco.MjvCamera()
             # Software renderers spend most of their time on these two.
             for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
                 self._scene.flags[flag] = False
-            for name, value in _VIEW.items():
+            for name, value in self._settings.items():
                 setattr(self._view, name, value)
         self._gl.make_current()
         everything, area = mujoco.mjtCatBit.mjCAT_ALL, mujoco.MjrRect(0, 0, _SIZE, _SIZE)

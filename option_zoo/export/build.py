@@ -10,6 +10,8 @@ from option_zoo.runtime.actor import given
 from option_zoo.runtime.graph_step import decide
 from option_zoo.runtime.hierarchy import Hierarchy, Parts
 from option_zoo.spec.ops import Value
+from option_zoo.spec.sensors import Sensor
+from option_zoo.spec.spaces import LARGEST_FLOAT
 
 
 def build(hierarchy: Hierarchy, metadata: Metadata) -> bytes:
@@ -26,7 +28,8 @@ class _Builder:
         sizes = {"obs": len(metadata.source_columns), "state": metadata.state_size}
         sizes |= {"option_mask": self._layout.count * metadata.option_mask, "noise": draws}
         self._inputs = {name: ops.input(name, size) for name, size in sizes.items() if size}
-        self._watched = list(self._inputs.values())  # A value that is not finite here is a fault.
+        # A value that is not finite here is a fault.
+        self._watched = [value for name, value in self._inputs.items() if name != "state"]
         self._parts = Parts(ops, hierarchy, self._watch)
         self._noise = given(self._inputs.get("noise"), ops.columns, draws)
 
@@ -37,6 +40,31 @@ class _Builder:
     def _state(self, start: int, stop: int) -> Value:
         return self._ops.columns(range(start, stop))(self._inputs["state"])
 
+    def _within(self, x: Value, low: Any, high: Any) -> Value:
+        """Never true of a value that is not finite."""
+        return (x >= np.maximum(low, -LARGEST_FLOAT)) & (x <= np.minimum(high, LARGEST_FLOAT))
+
+    def _whole(self, x: Value) -> Value:
+        return self._ops.op("Floor", x) == x
+
+    def _all(self, flags: Value) -> Value:
+        return self._ops.op("ReduceMin", self._ops.to_float(flags)) > 0.5
+
+    def _inputs_are_good(self) -> Value:
+        """Whether they are possible, and all that was worked out from them is finite."""
+        ops, obs, slots = self._ops, self._inputs["obs"], self._metadata.fields
+        watched = ops.concat(self._watched)
+        good = ops.op("Not", ops.op("IsNaN", ops.sum(watched - watched)))
+        ranges = np.hstack([(each if each.read else Sensor()).limits(each.size) for each in slots])
+        if np.isfinite(ranges).any():
+            good &= self._all(self._within(obs, *ranges))
+        for each in (each for each in slots if each.read and each.norm):
+            own = ops.columns(range(each.offset, each.offset + each.size))(obs)
+            good &= self._within(ops.sum(own * own), *np.square(each.norm or ()))
+        if self._metadata.option_mask:
+            good &= ops.op("ReduceMax", self._inputs["option_mask"]) > 0.5
+        return good
+
     def controller(self) -> bytes:
         ops, metadata, layout, parts = self._ops, self._metadata, self._layout, self._parts
         place, size = {c: i for i, c in enumerate(metadata.source_columns)}, layout.state_size
@@ -45,7 +73,6 @@ class _Builder:
         )
         if layout.recalled:
             seen = ops.concat([seen, self._state(size - layout.recalled, size)])
-        previous = self._state(0, 1) - 1
         decided, option, memory = decide(
             ops,
             parts,
@@ -57,27 +84,33 @@ class _Builder:
         )
         action = self._watch(parts.act(parts.sub_policy(seen, option), option, self._noise[2]))
         memory += [parts.remember(seen, action, option)] if parts.remember else []
+        self._watch(ops.concat(memory[1:]))
         action = ops.clip(action, *layout.action.limits())
         source, scale, offset, neutral, on_fault = map(
             metadata.per_actuator, ("source", "scale", "offset", "neutral", "on_fault")
         )
         action = self._watch(ops.columns(source)(action) * scale + offset)
-        if metadata.state_size > size:
+        limits = metadata.per_actuator("low", -np.inf), metadata.per_actuator("high", np.inf)
+        state, previous = self._state(0, size), self._state(0, 1)
+        sound = self._all(self._within(state, *layout.state_limits())) & self._whole(previous)
+        if limited := metadata.state_size > size:
             last = self._state(size, metadata.state_size) + neutral
+            known = self._within(
+                last, *np.array(limits) + 1e-5 * (1 + np.abs(limits)) * [[-1], [1]]
+            )
+            known = known & self._whole(last) if layout.action.choices else known
+            last, sound = ops.where(known, last, neutral), sound & self._all(known)
             change = metadata.per_actuator("max_change", np.inf)
             action = ops.clip(action, last - change, last + change)
-            memory.append(action - neutral)
-        watched = ops.concat(self._watched)
-        fault = ops.op("IsNaN", ops.sum(watched - watched))
-        if metadata.option_mask:
-            fault |= ops.op("ReduceMax", self._inputs["option_mask"]) <= 0.5
-        action = ops.where(fault, last if np.isnan(on_fault).any() else on_fault, action)
-        limits = metadata.per_actuator("low", -np.inf), metadata.per_actuator("high", np.inf)
-        state = ops.where(fault, self._inputs["state"], ops.concat(memory))
+            on_fault = last if np.isnan(on_fault).any() else on_fault
+        fault = ops.op("Not", self._inputs_are_good() & sound)
+        action = ops.clip(ops.where(fault, on_fault, action), *limits)
+        # A fault keeps a sound state, and starts afresh from any other.
+        state = ops.where(fault, ops.where(sound, state, 0), ops.concat(memory))
         outputs = {
-            "action": (ops.clip(action, *limits), len(neutral)),
-            "next_state": (state, metadata.state_size),
-            "option": (ops.where(fault, previous, option), 1),
+            "action": (action, len(neutral)),
+            "next_state": (ops.concat([state, *[action - neutral] * limited]), metadata.state_size),
+            "option": (ops.columns([0])(state) - 1, 1),
             "decided": (ops.where(fault, 0, ops.to_float(decided)), 1),
             "fault": (ops.to_float(fault), 1),
         }

@@ -4,6 +4,7 @@ import numpy as np
 
 from option_zoo.base import Array, OptionZooError
 from option_zoo.export.controller import Controller
+from option_zoo.export.metadata import Metadata
 from option_zoo.runtime.actor import Actor, given
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.ops import NUMPY
@@ -26,7 +27,7 @@ def _first_difference(
     metadata, layout, actor = controller.metadata, hierarchy.architecture, Actor(hierarchy, None)
     source, scale, offset = (metadata.per_actuator(n) for n in ("source", "scale", "offset"))
     change = metadata.per_actuator("max_change", np.inf)
-    for t, obs in enumerate(_plausible_observations(hierarchy, rng)[:, None]):
+    for t, obs in enumerate(plausible_observations(hierarchy, metadata, rng)[:, None]):
         if t % (STEPS // 2) == 0:
             state, memory = controller.initial_state(), np.zeros((1, layout.state_size), np.float32)
             action = metadata.per_actuator("neutral")
@@ -46,7 +47,9 @@ def _first_difference(
     return None
 
 
-def _plausible_observations(hierarchy: Hierarchy, rng: np.random.Generator) -> Array:
+def plausible_observations(
+    hierarchy: Hierarchy, metadata: Metadata, rng: np.random.Generator
+) -> Array:
     """Values of the size that each network expects, going by its normaliser or its grid."""
     layout = hierarchy.architecture
     obs = rng.standard_normal((STEPS, layout.observation.size)).astype(np.float32)
@@ -58,4 +61,10 @@ def _plausible_observations(hierarchy: Hierarchy, rng: np.random.Generator) -> A
             if values is not None:
                 obs[:, layout.observation.columns(*feature.fields)[: values.shape[1]]] = values
     layout.chooser.example(rng, layout, hierarchy.part(layout.chooser.kind), obs)
+    for slot in metadata.fields:
+        run = obs[:, slot.source :][:, : slot.size]
+        run[:] = run.clip(*slot.limits(slot.size))
+        if slot.norm:
+            run[~run.any(1), 0] = 1
+            run *= np.mean(slot.norm) / np.linalg.norm(run, axis=1, keepdims=True)
     return obs

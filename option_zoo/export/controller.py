@@ -65,4 +65,7 @@ class Controller:
         if self.metadata.option_mask:
             allowed = [1] * len(self.metadata.option_names) if mask is None else mask
             inputs["option_mask"] = np.array([allowed], np.float32)
+        return self._run(inputs)
+
+    def _run(self, inputs: dict[str, Array]) -> Outputs:
         return Outputs(*self._session.run(Outputs._fields, inputs))

@@ -5,19 +5,20 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from option_zoo.base import Array, OptionZooError, Schema, parse
 from option_zoo.spec.config import EnvRecord
 from option_zoo.spec.parts import AnyHead
 from option_zoo.spec.robot import Robot
+from option_zoo.spec.sensors import Sensor
 from option_zoo.spec.spaces import ObservationSpec
 
 CONTRACT_VERSION = 1
-_PLAIN_TEXT = ("checkpoint", "checkpoint_sha256", "policy_id", "noise")
+_PLAIN_TEXT = ("checkpoint", "checkpoint_sha256", "policy_id", "log_id", "noise")
 
 
-class Slot(Schema):
+class Slot(Sensor):
     """A run of the `obs` input. It begins at `source` in the environment's flat observation."""
 
     name: str
@@ -39,6 +40,9 @@ class Actuator(Schema):
     max_change: float | None
     on_fault: float | Literal["hold"]
     source: NonNegativeInt
+    # The gains of the position servo whose target it is, if it is one.
+    kp: float | None = Field(None, exclude_if=lambda gain: gain is None)
+    kd: float | None = Field(None, exclude_if=lambda gain: gain is None)
 
 
 class Simulation(Schema):
@@ -56,6 +60,7 @@ class Metadata(Schema):
     checkpoint_version: PositiveInt
     checkpoint_sha256: str
     policy_id: str
+    log_id: str = ""  # For a log's column `policy`. It names the options too.
     control_period: float | None
     fields: tuple[Slot, ...]
     actuators: tuple[Actuator, ...]

@@ -101,12 +101,11 @@ def evaluate_onnx(
         batch, table = result.episodes, io.StringIO()
         writer = csv.writer(table, lineterminator="\n")
         writer.writerow(map(as_text, controller.metadata.log_columns))
+        name = as_text(controller.metadata.log_id or controller.metadata.policy_id)
         for row, *end in zip(
             driver.rows, batch.rewards, batch.terminated, batch.truncated, strict=True
         ):
-            writer.writerow(
-                [as_text(controller.metadata.policy_id), *(f"{x:.9g}" for x in (*row, *end))]
-            )
+            writer.writerow([name, *(f"{x:.9g}" for x in (*row, *end))])
         write_file(user_path(log), table.getvalue().encode())
     return result
 

@@ -10,9 +10,11 @@ import numpy as np
 
 from option_zoo.base import Array, OptionZooError, suggest
 from option_zoo.export.metadata import Actuator, Metadata, Simulation, Slot
-from option_zoo.rollout.logs import log_columns
+from option_zoo.model.view import PolicyView
+from option_zoo.rollout.logs.header import described_runs, log_columns
 from option_zoo.spec.config import Config
 from option_zoo.spec.robot import Robot
+from option_zoo.storage.weights import options_id
 
 PerActuator = float | Sequence[float] | Mapping[str, float]
 
@@ -23,21 +25,21 @@ _NOISE = {False: "none", "none": "none", "options": "options", True: "all", "all
 class ExportOptions:
     """The keyword arguments of `Policy.export_onnx`."""
 
-    actuators: Sequence[str] | None
-    fields: Sequence[str] | None
-    drop_unread: bool
-    action_scale: PerActuator | None
-    action_offset: PerActuator | None
-    max_action_change: PerActuator | None
-    fault_action: PerActuator | str | None
-    option_mask: bool
-    noise: bool | str
-    metadata: Mapping[str, Any] | None
-    wrappers_in_controller: bool
+    actuators: Sequence[str] | None = None
+    fields: Sequence[str] | None = None
+    drop_unread: bool = False
+    action_scale: PerActuator | None = None
+    action_offset: PerActuator | None = None
+    max_action_change: PerActuator | None = None
+    fault_action: PerActuator | str | None = None
+    option_mask: bool = False
+    noise: bool | str = False
+    metadata: Mapping[str, Any] | None = None
+    wrappers_in_controller: bool = False
 
 
-def wire(config: Config, policy_id: str, settings: ExportOptions) -> Metadata:
-    layout, robot = config.architecture, config.robot
+def wire(policy: PolicyView, settings: ExportOptions) -> Metadata:
+    layout, robot = (config := policy.config).architecture, config.robot
     _check_wrappers(robot, settings.wrappers_in_controller)
     if not isinstance(settings.noise, bool | str) or settings.noise not in _NOISE:
         raise OptionZooError(f"noise must be False, 'options' or 'all', not {settings.noise!r}.")
@@ -55,7 +57,8 @@ def wire(config: Config, policy_id: str, settings: ExportOptions) -> Metadata:
         checkpoint=config.name,
         checkpoint_version=config.version,
         checkpoint_sha256=config.checkpoint_sha256 or config.weights_sha256,
-        policy_id=policy_id,
+        policy_id=policy.id,
+        log_id=f"{policy.id}/{options_id(policy.hierarchy)}",
         control_period=robot.control_period,
         fields=slots,
         actuators=actuators,
@@ -117,12 +120,12 @@ def _slots(config: Config, order: Sequence[str] | None, drop_unread: bool) -> tu
     if absent := [name for name in needed if name not in names]:
         raise OptionZooError(f"fields leaves out {', '.join(absent)}, which the policy reads.")
     slots: list[Slot] = []
+    sensors = described_runs(config)
     for name in names:
         if name in needed or not drop_unread:
             run, offset = runs[name], sum(slot.size for slot in slots)
-            slots.append(
-                Slot(name=name, offset=offset, size=len(run), read=name in needed, source=run[0])
-            )
+            place = {"offset": offset, "size": len(run), "source": run[0]}
+            slots.append(Slot(name=name, read=name in needed, **place, **dict(sensors[name])))
     return tuple(slots)
 
 
@@ -179,6 +182,8 @@ def _actuators(config: Config, settings: ExportOptions) -> tuple[Actuator, ...]:
             max_change=change[i] if np.isfinite(change[i]) else None,
             on_fault="hold" if hold else fault[i],
             source=source[i],
+            kp=config.robot.kp[source[i]] if config.robot.kp else None,
+            kd=config.robot.kd[source[i]] if config.robot.kd else None,
         )
         for i, name in enumerate(names)
     )

@@ -7,19 +7,21 @@ from option_zoo.base.process import own_settings
 from option_zoo.export.build import build
 from option_zoo.export.check import check
 from option_zoo.export.controller import Controller
+from option_zoo.export.metadata import Metadata
 from option_zoo.export.wiring import ExportOptions, wire
-from option_zoo.runtime.hierarchy import Hierarchy
-from option_zoo.spec.config import Config
+from option_zoo.model.view import PolicyView
 from option_zoo.storage.atomic import check_writable, write_file
 
 
-def write_controller(
-    path: Path, config: Config, hierarchy: Hierarchy, policy_id: str, settings: ExportOptions
-) -> None:
+def checked_graph(policy: PolicyView, settings: ExportOptions) -> tuple[bytes, Metadata]:
+    data = build(policy.hierarchy, metadata := wire(policy, settings))
+    with own_settings():
+        check(Controller(data, "The exported file"), policy.hierarchy)
+    return data, metadata
+
+
+def write_controller(path: Path, policy: PolicyView, settings: ExportOptions) -> None:
     if path.suffix.lower() != ".onnx":
         raise OptionZooError(f"The controller's file name must end in .onnx, unlike {path}.")
     check_writable(path.parent)
-    data = build(hierarchy, wire(config, policy_id, settings))
-    with own_settings():
-        check(Controller(data, "The exported file"), hierarchy)
-    write_file(path, data)
+    write_file(path, checked_graph(policy, settings)[0])

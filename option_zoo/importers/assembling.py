@@ -106,7 +106,7 @@ class Assembly:
         }
         layout = {
             "observation": self._spec.replace(fields=features.fields | whole),
-            "action": self._action,
+            "action": self._action.unsquashed(tuple(members[0]["offset"])),
             "option_names": tuple(self._members),
             "sub_policy": bank,
             "termination": FixedLength(steps=duration),

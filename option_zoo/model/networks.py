@@ -72,8 +72,13 @@ class TorchNetwork(nn.Module):
 
     def rows(self, obs: Tensor, copy: Tensor | None, weights: Weights | None = None) -> Tensor:
         """Row n through copy `copy[n]` alone: [N, D] to [N, out]."""
+        return self.outputs(self.features(obs), copy, weights)
+
+    def outputs(
+        self, features: Tensor, copy: Tensor | None, weights: Weights | None = None
+    ) -> Tensor:
         own = {name: (weights or self._parameters)[name] for name in self._parameters}
-        return self.config.build(self._for(obs)[0], self._buffers | own)(self.features(obs), copy)
+        return self.config.build(self._for(features)[0], self._buffers | own)(features, copy)
 
     @torch.no_grad()
     def initialise(self, last_gain: float, rng: torch.Generator) -> None:

@@ -48,8 +48,10 @@ class TorchOps:
 
     def columns(self, indices: Sequence[int]) -> Function:
         run = range(indices[0], indices[-1] + 1)
-        index = slice(run.start, run.stop) if list(run) == list(indices) else np.array(indices)
-        return lambda x: x[..., index]
+        if list(run) == list(indices):
+            return lambda x: x[..., run.start : run.stop]
+        index = torch.as_tensor(list(indices))
+        return lambda x: x.index_select(-1, index.to(x.device))
 
     def per_copy(self, make: Callable[[Tensors], Function], stacked: Tensors) -> Function:
         count = len(next(iter(stacked.values())))

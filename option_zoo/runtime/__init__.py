@@ -5,6 +5,7 @@ Importing a kind's module registers it, so a new one is a file and a name in the
 
 from option_zoo.runtime import (  # noqa: F401
     bank,
+    bearing,
     choosers,
     ensemble,
     features,
@@ -12,6 +13,8 @@ from option_zoo.runtime import (  # noqa: F401
     heads,
     networks,
     places,
+    proprioception,
     recall,
+    shared,
     terminations,
 )

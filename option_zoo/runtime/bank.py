@@ -40,7 +40,7 @@ class Bank(Network):
     shapes: tuple[Shape, ...] = Field(max_length=MOST_STEPS)
 
     def driving(self, head: Head) -> Head:
-        return head.unsquashed()
+        return head.unsquashed(self.members[0].offset if self.members else ())
 
     def stored(self, inputs: int, outputs: int, copies: int) -> dict[str, Stored]:
         if (inputs, copies) != (self.features, len(self.members)):

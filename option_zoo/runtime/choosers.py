@@ -38,6 +38,9 @@ class Blend(Chooser):
     def slots(self, layout: Layout) -> dict[str, int]:
         return {"owed": layout.count}
 
+    def slot_limits(self, layout: Layout) -> dict[str, tuple[Any, Any]]:
+        return {"owed": (-layout.count, layout.count)}
+
     def build(self, ops: Ops, layout: Layout) -> Function:
         index = np.arange(layout.count)
         options, ties, never = map(ops.constant, (index, TIE_BREAK * index, -np.inf))

@@ -102,8 +102,9 @@ class BoxAction(Head):
         centre, scale = map(ops.constant, self._centre_and_scale())
         return ops.normal(centre + scale * self._squash(ops)(outputs), scale * log_std.exp())
 
-    def unsquashed(self) -> "Head":
-        return ClippedAction(shape=self.shape, low=self.low, high=self.high)
+    def unsquashed(self, rest: tuple[float, ...] = ()) -> "Head":
+        rest = rest if len(rest) == self.size and any(rest) else ()
+        return ClippedAction(shape=self.shape, low=self.low, high=self.high, rest=rest)
 
     def unit(self) -> "BoxAction":
         return BoxAction(shape=(self.size,), low=(None,) * self.size, high=(None,) * self.size)
@@ -135,11 +136,23 @@ class BoxAction(Head):
 class ClippedAction(BoxAction):
     """Continuous actions: Gaussians around outputs that are actions already, clipped to the limits.
 
-    Training leaves their spread alone.
+    Their spread is not learned. `rest` is the neutral action, if that is not the middle.
     """
 
     since = 4
     kind: Literal["clipped"] = "clipped"  # type: ignore[assignment]
+    rest: tuple[Float32, ...] = ()
+
+    @model_validator(mode="after")
+    def _rest_fits(self) -> Self:
+        if len(self.rest) not in (0, self.size):
+            raise ValueError(f"rest must give {self.size} values")
+        return self
+
+    def neutral(self) -> Array:
+        return (
+            np.array(self.rest, np.float32).clip(*self.limits()) if self.rest else super().neutral()
+        )
 
     @classmethod
     def of(cls, space: gym.Space[Any]) -> None:

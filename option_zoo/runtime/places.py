@@ -42,11 +42,16 @@ class Places(Chooser):
 
     def slots(self, layout: Layout) -> dict[str, int]:
         offset = Difference(fields=(self.goal, self.position))
-        if offset not in layout.high_level.inputs:
-            raise ValueError(f"a graph needs a high level that reads {offset}")
+        if not {self.goal, self.position} <= set(layout.high_level.fields):
+            raise ValueError(
+                f"a graph needs a high level that reads {self.goal} and {self.position}"
+            )
         if offset.size(layout) > 100:
             raise ValueError("a graph's positions may have 100 values at most")
         return {"spot": offset.size(layout), "decisions": 1, "turn": 1}
+
+    def slot_limits(self, layout: Layout) -> dict[str, tuple[Any, Any]]:
+        return {"decisions": (-self.escape, self.patience), "turn": (0, layout.count - 1)}
 
     def stored(self, layout: Layout) -> dict[str, Stored]:
         def flaw(edges: Array) -> str | None:
@@ -71,8 +76,9 @@ class Places(Chooser):
             if not ops.traced:
                 found = [routes.waypoint(*pair)[0] for pair in zip(here, there, strict=True)]
                 return np.reshape(found, there.shape).astype(there.dtype)
+            table = routes.table()[..., None].astype(np.int32)  # TensorRT has no int16.
             ends = (_nearest(ops, routes.points, x) for x in (here, there))
-            ahead = ops.look_up(routes.table()[..., None])(*ends)  # −1: straight for the goal.
+            ahead = ops.look_up(table)(*ends)  # −1: straight for the goal.
             point = ops.look_up(routes.waypoints[None])(ahead, ops.constant([0]))
             return ops.where(ahead < 0, there, point)
 

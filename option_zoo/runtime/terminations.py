@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field, model_serializer
 
 from option_zoo.spec.ops import Function, Noise, Ops, Value
-from option_zoo.spec.parts import AnyNetwork, Network, Termination, register
+from option_zoo.spec.parts import AnyNetwork, Layout, Network, Termination, register
 
 
 @register
@@ -31,6 +31,9 @@ class Learned(Termination):
     @property
     def nearly_over(self) -> float:
         return 0.499
+
+    def slot_limits(self, layout: Layout) -> dict[str, tuple[Any, Any]]:
+        return {"progress": (-0.5, 0.5)}
 
     def build(self, ops: Ops, logit: Function | None) -> Function:
         assert logit is not None
@@ -61,6 +64,9 @@ class FixedLength(Termination):
     @property
     def nearly_over(self) -> float:
         return self.steps - 1
+
+    def slot_limits(self, layout: Layout) -> dict[str, tuple[Any, Any]]:
+        return {"progress": (0, self.steps)}
 
     def build(self, ops: Ops, logit: Function | None) -> Function:
         zero, one, steps = map(ops.constant, (0, 1, self.steps))

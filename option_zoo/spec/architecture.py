@@ -4,9 +4,10 @@ import math
 import re
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import Field, PositiveInt, model_serializer, model_validator
 
-from option_zoo.base import Schema
+from option_zoo.base import Array, Schema
 from option_zoo.spec.parts import (
     MOST_PARTS,
     AnyChooser,
@@ -22,6 +23,7 @@ from option_zoo.spec.spaces import MOST_VALUES, ObservationSpec
 # Far above real use. They turn a mistyped or damaged size into an error, before any allocation.
 MOST_WEIGHTS = 50_000_000
 MOST_OPTIONS = 1_000
+USUAL = -1e8, 1e8  # The limits of a slot whose part gives none.
 
 Shape = Annotated[tuple[PositiveInt, ...], Field(max_length=4)]
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,60}$")]
@@ -109,6 +111,19 @@ class Architecture(Schema):
         if sum(slots.values()) > MOST_VALUES:
             raise ValueError(f"the state may hold {MOST_VALUES:,} values at most")
         return slots
+
+    def state_limits(self) -> Array:
+        """[2, state_size]. No step leaves a state outside them."""
+        limits = (
+            [[0], [self.count]],
+            np.reshape(self.termination.slot_limits(self).get("progress", USUAL), (2, 1)),
+        )
+        columns: list[Any] = [*limits]
+        for part in (self.chooser, *self.features):
+            for name, size in part.slots(self).items():  # type: ignore[attr-defined]
+                ends = part.slot_limits(self).get(name, USUAL)
+                columns.append([np.broadcast_to(each, size) for each in ends])
+        return np.hstack(columns)
 
     @property
     def state_size(self) -> int:

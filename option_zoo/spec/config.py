@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from option_zoo.base import Schema
 from option_zoo.spec.architecture import Architecture
 from option_zoo.spec.robot import Robot
+from option_zoo.spec.sensors import Sensor
 
 # The newest. A folder is written in the oldest that can hold it: see `Config.oldest_format`.
 FORMAT_VERSION = 4
@@ -89,6 +90,7 @@ class Config(Schema):
     description: str = ""
     architecture: Architecture
     robot: Robot
+    sensors: dict[str, Sensor] = Field({}, exclude_if=lambda sensors: not sensors)  # By field.
     env: EnvRecord | None = None
     adaptation: Adaptation
     provenance: Provenance
@@ -96,13 +98,16 @@ class Config(Schema):
     # For a policy: the weights that it started from, and its updates since.
     checkpoint_sha256: str | None = None
     history: tuple[HistoryRow, ...] = ()
+    # The rows of each log that it has learned from, by a hash of them.
+    logs: dict[str, PositiveInt] = Field({}, exclude_if=lambda logs: not logs)
     # That of the last update, where it is not the checkpoint's own.
     method: str | None = Field(None, exclude_if=lambda name: name is None)
 
     @property
     def oldest_format(self) -> int:
         measured = any(row.policy_return is not None for row in self.history)
-        if self.method is not None or measured or self.provenance.sources:
+        described = self.provenance.sources or self.sensors or self.robot.kp
+        if self.method or self.logs or measured or described:
             return 4
         return max(self.architecture.oldest_format, 3 if self.adaptation.others else 1)
 

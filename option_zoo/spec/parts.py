@@ -69,6 +69,10 @@ class Part(Schema):
     def oldest_format(self) -> int:
         return self.since
 
+    def slot_limits(self, layout: Layout) -> dict[str, tuple[Any, Any]]:
+        """The least and the most that slots of its state can hold, for those that have limits."""
+        return {}
+
 
 P = TypeVar("P", bound=type[Part])
 
@@ -272,8 +276,8 @@ class Head(Part):
         alike = (self.kind, self.size) == (other.kind, other.size)
         return alike and bool((self.bounded() == other.bounded()).all())
 
-    def unsquashed(self) -> "Head":
-        """The same space, for outputs that are in its units already."""
+    def unsquashed(self, rest: tuple[float, ...] = ()) -> "Head":
+        """The same space, for outputs that are in its units already. `rest` is to be neutral."""
         return self
 
     def require_continuous(self, what: str) -> None:

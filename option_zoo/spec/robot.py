@@ -1,8 +1,9 @@
 """What is recorded of a robot: its period, names, mass and wrappers."""
 
 import math
+from typing import Self
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from option_zoo.base import Schema
 
@@ -20,6 +21,15 @@ class Robot(Schema):
     mass: float | None = None
     wrappers: tuple[str, ...] = ()
     wrappers_still_updating: tuple[str, ...] = ()
+    # The gains of the position servos whose targets the actions are.
+    kp: tuple[float, ...] = Field((), exclude_if=lambda gains: not gains)
+    kd: tuple[float, ...] = Field((), exclude_if=lambda gains: not gains)
+
+    @model_validator(mode="after")
+    def _gains_fit(self) -> Self:
+        if not len(self.kp) == len(self.kd) or len(self.kp) not in (0, len(self.actuators)):
+            raise ValueError("kp and kd need a gain for each actuator")
+        return self
 
     @property
     def control_period(self) -> float | None:
@@ -31,6 +41,8 @@ class Robot(Schema):
             dt=self.dt or known.dt,
             action_repeats=known.action_repeats if self.wrappers == known.wrappers else 1,
             actuators=known.actuators if _unnamed(self.actuators) else self.actuators,
+            kp=self.kp or known.kp * (len(known.kp) == len(self.actuators)),
+            kd=self.kd or known.kd * (len(known.kd) == len(self.actuators)),
         )
 
 
@@ -50,8 +62,10 @@ def differences(trained: Robot, found: Robot) -> list[str]:
         old, new = getattr(trained, name), getattr(found, name)
         if old and new and not math.isclose(old, new, rel_tol=0.01):
             notes.append(f"its {name.replace('_', ' ')} is {new:g} {unit}, not {old:g} {unit}")
-    for name in ("actuators", "joints"):
+    for name in ("actuators", "joints", "kp", "kd"):
         old, new = getattr(trained, name), getattr(found, name)
+        if name == "joints" and set(old) == set(new) and trained.kp:
+            continue  # Such a robot is read in the order of its servos.
         if old != new and not _unnamed(old) and not _unnamed(new):
             notes.append(f"its {name} are {list(new)}, not {list(old)}")
     if found.wrappers != trained.wrappers:

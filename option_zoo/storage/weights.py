@@ -89,3 +89,8 @@ def write_model(
     files = {WEIGHTS: to_bytes(hierarchy.tensors), CONFIG: to_json(config.model_dump(mode="json"))}
     ours = dict.fromkeys(DOCUMENTS if config.kind == "options" else ()) | dict(documents)
     write_files(folder, {**files, **changes_to(folder, ours)})
+
+
+def options_id(hierarchy: Hierarchy) -> str:
+    """A short hash of the options' weights, by which logs name them."""
+    return f"o-{digest(hierarchy._replace(tensors=hierarchy.option_tensors()))[:12]}"

@@ -9,7 +9,9 @@ from pathlib import Path
 from option_zoo.base import OptionZooError, suggest
 from option_zoo.base.paths import Source, user_path
 from option_zoo.spec.config import Config
+from option_zoo.spec.sensors import Sensor
 from option_zoo.storage.folder import read_config
+from option_zoo.storage.parsing import read_toml
 
 
 def bundled() -> dict[str, dict[int, Path]]:
@@ -75,3 +77,10 @@ def _folder(path: Path) -> Path:
 def bundled_configs() -> dict[str, Config]:
     """That of each checkpoint's newest version."""
     return {name: read_config(each[max(each)]) for name, each in bundled().items()}
+
+
+def sensors_of(config: Config) -> dict[str, Sensor]:
+    """What its fields mean. The first checkpoints do not say, so the zoo says it for them."""
+    path = Path(str(files("option_zoo.checkpoints"))) / "sensors.toml"
+    known = {k: Sensor(**v) for k, v in read_toml(path).get(config.name, {}).items()}
+    return known | config.sensors

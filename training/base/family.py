@@ -19,6 +19,7 @@ Task = Mapping[str, Any]
 _BATCHED = {
     "option_zoo/AntMaze-v0": {"task", "cells", "goal"},
     "option_zoo/AntRoom-v0": {"layout"},
+    "option_zoo/Go2-v0": {"distance", "goal_speed"},
     "option_zoo/Taxi-v0": {"task"},
 }
 
@@ -29,7 +30,7 @@ class Family:
     def __init__(self, env: str, shared: Task, beside: Path = Path()) -> None:
         self._name, self._shared, self._beside = env, dict(shared), beside
 
-    def make(self, task: Task, **extra: Any) -> gym.Env[Any, Any]:
+    def make(self, task: Task, /, **extra: Any) -> gym.Env[Any, Any]:
         """Among Gymnasium ids, a task with an `id` of its own is apart from the shared settings."""
         if "id" in task and ":" not in self._name:
             if not isinstance(task["id"], str) or ":" in task["id"]:
@@ -44,7 +45,7 @@ class Family:
             raise OptionZooError(f"{self._name} must return a Gymnasium Env, not {env!r}.")
         return env
 
-    def make_vector(self, tasks: Sequence[Task], **extra: Any) -> VectorEnv[Any, Any, Any]:
+    def make_vector(self, tasks: Sequence[Task], /, **extra: Any) -> VectorEnv[Any, Any, Any]:
         """One environment for each task, which resets only when it is told to."""
         mode = AutoresetMode.DISABLED
         keys = {key for task in tasks for key in task}

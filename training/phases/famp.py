@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from option_zoo.base import Array, OptionZooError
@@ -49,6 +50,8 @@ class FampPhase(Phase):
     clipped_minibatch: PositiveInt = 4096
     clipped_learning_rate: PositiveFloat = 3e-4
     clipped_terminations: bool = True
+    train_sub_policies: bool = Field(True, exclude_if=bool)
+    deliberation_cost: NonNegativeFloat = Field(0, exclude_if=lambda cost: not cost)
 
     def inner_rule(self, context: Context) -> Differentiable:
         named = [make_rule(Adaptation(method=self.inner_method))] if self.inner_method else []
@@ -66,7 +69,14 @@ class FampPhase(Phase):
         return inner.estimator(**{name: value for name, value in own.items() if value is not None})
 
     def check(self, context: Context) -> None:
-        self.inner_rule(context).check(context.model.architecture)
+        model = context.model
+        self.inner_rule(context).check(model.architecture)
+        if model.termination is None and (
+            model.architecture.sub_policy.frozen or not self.train_sub_policies
+        ):
+            raise OptionZooError(
+                "With fixed sub-policies and durations, FAMP has nothing to learn."
+            )
 
 
 def meta_objective(
@@ -150,7 +160,13 @@ class Famp(Trainer):
         rates = self._rule.rates(context.model.high_level.weights())
         self._log_rates = nn.ParameterDict({k: torch.tensor(v).log() for k, v in rates.items()})
         self._log_rates.to(context.device).requires_grad_(phase.learn_step_size)
-        self._options = list(context.model.option_parameters().values())
+        own = context.model.option_parameters()
+        self._held = [
+            v for k, v in own.items() if not (phase.train_sub_policies or "termination" in k)
+        ]
+        self._options = [v for v in own.values() if not any(v is each for each in self._held)]
+        for each in self._held:
+            each.requires_grad_(False)
         self._clipped_optimiser = torch.optim.Adam(self._options)
         groups: list[Any] = [self._options, self._log_rates.parameters()]
         self._optimiser = torch.optim.Adam([{"params": group} for group in groups])
@@ -212,7 +228,9 @@ class Famp(Trainer):
         advantages: list[Tensor] = []
 
         def outer_advantages(batch: Batch) -> Tensor:
-            advantages.append(estimate(context.model, batch))
+            costs = phase.deliberation_cost * batch.episodes.decided  # Harb et al. (2018).
+            charged = replace(batch.episodes, rewards=batch.episodes.rewards - costs)
+            advantages.append(estimate(context.model, replace(batch, episodes=charged)))
             return advantages[0]
 
         rates = {name: value.exp() for name, value in self._log_rates.items()}
@@ -235,6 +253,10 @@ class Famp(Trainer):
         totals = [sum(len(each.obs) for each in sample.batches), len(last), last.returns().sum()]
         totals += [len(first), first.returns().sum(), len(last.decided), last.decided.sum()]
         return _Pass(sample.batches[-1], advantages[0], sample.latest, torch.tensor(totals))
+
+    def close(self) -> None:
+        for each in self._held:
+            each.requires_grad_(True)
 
     def _publish_rates(self) -> None:
         phase, rule = self._phase, self._context.rule.differentiable()

@@ -26,6 +26,7 @@ from option_zoo.spec import spaces
 from option_zoo.spec.architecture import MOST_OPTIONS, Architecture
 from option_zoo.spec.config import NAME_PATTERN, Adaptation, EnvRecord
 from option_zoo.spec.parts import AnyNetwork, AnyTermination
+from option_zoo.spec.sensors import Sensor
 from option_zoo.storage.card import CardText
 from option_zoo.storage.folder import CONFIG
 from option_zoo.storage.parsing import read_toml
@@ -128,6 +129,7 @@ class Recipe(Schema):
     seed: NonNegativeInt = 0
     tasks: Tasks
     model: Model | None = None
+    sensors: dict[str, Sensor] = Field({}, exclude_if=lambda sensors: not sensors)
     adaptation: Adaptation = Adaptation()
     phases: tuple[AnyPhase, ...] = Field(min_length=1)
     benchmark: Benchmark = Benchmark()

@@ -255,6 +255,7 @@ class _Run:
             robot=self._robot,
             env=recipe.tasks.default
             or EnvRecord(id=recipe.tasks.env, kwargs=recipe.tasks.env_kwargs),
+            sensors=recipe.sensors,
             adaptation=recipe.adaptation.replace(settings=self._context.rule.model_dump()),
             provenance=provenance(recipe, self._position, self._commit).replace(
                 sources=self._sources

@@ -42,6 +42,10 @@ def set_up(
         each.check(model.architecture)
     context = Context(model.to(device), rule, family, tasks.train, tasks.max_episode_steps, team)
     context.other_rules = tuple(others)
+    context.check_fields(*recipe.sensors, label="field in [sensors]")
+    for name, sensor in recipe.sensors.items():
+        if not sensor.fits(size := model.architecture.observation.count(name)):
+            raise OptionZooError(f"The lists of sensors.{name} must each have {size} entries.")
     if layout.symmetry is not None:
         context.symmetry = Symmetry(layout.symmetry, model)
         context.symmetry.tie()

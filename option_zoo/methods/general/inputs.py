@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError
-from option_zoo.envs.goals import KEYS
+from option_zoo.envs.goals import HEADING, KEYS
 from option_zoo.methods.general.windows import rarely_paid
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.geometry import MOST_PICKED, Geometry, Vector
 from option_zoo.spec.architecture import Architecture
 from option_zoo.spec.spaces import Field, ObservationSpec
 
-HEADING = "heading"
 SHORT = 4  # An entry of up to so many values is never taken for a robot's body.
 LONGEST_LIST = 18  # An entry of up to so many values may be a list of vectors.
 MOST_PAIRED, MOST_VECTORS = 8, 60

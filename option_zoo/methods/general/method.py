@@ -159,8 +159,8 @@ class QLearner:
 
     @property
     def _pace(self) -> float:
-        """Options that last longer than the usual hold stretch the other times too."""
-        return max(1, min(self._hold, self._start.architecture.termination.duration or 0) / HOLD)
+        """A longer hold than the usual one stretches the other times too."""
+        return max(1, self._hold / HOLD)
 
     def _begin(self) -> None:
         self._set_pace()

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from option_zoo.base import Array
+from option_zoo.methods.graph.steering import Straight, Turning
 from option_zoo.methods.graph.territory import Territory
 from option_zoo.rollout.agent import ActorWrapper
 from option_zoo.runtime.actor import Actor
@@ -17,24 +18,25 @@ class _Walk:
     """One episode. Each call is a step, or a decision, at `position`."""
 
     def __init__(
-        self, territory: Territory, directions: Array, speed: float, rng: np.random.Generator
+        self, territory: Territory, steering: Straight | Turning, rng: np.random.Generator
     ) -> None:
-        self._territory, self._directions, self._rng = territory, directions, rng
+        self._territory, self._steering, self._rng = territory, steering, rng
+        size = steering.probes.shape[1]
         self._unit = territory.places.spacing
-        self._tick = speed / self._unit
+        self._tick = steering.speed / self._unit
         self._time = self._spot_time = self._deadline = 0.0
         self._doubtful = 0
         self._landmark: int | None = None
         self._probe: Array | None = None
         self._start: Array | None = None  # The landmark to push on from, until it is reached.
         self._closest = math.inf
-        self._noted = self._spot = [math.inf] * directions.shape[1]
-        self._stall, self._made, self._turn = [0.0] * directions.shape[1], 0, 0
+        self._noted = self._spot = [math.inf] * size
+        self._stall, self._made, self._turn = [0.0] * size, 0, 0
 
     @property
     def stuck(self) -> bool:
         """On its back, say: the rest of the episode would be wasted."""
-        return self._time - self._spot_time > STUCK
+        return self._time - self._spot_time > STUCK + 4 * self._steering.turning * self._tick
 
     def step(self, position: Array) -> None:
         self._time, here = self._time + self._tick, position.tolist()
@@ -46,7 +48,7 @@ class _Walk:
             self._territory.pardon(self._doubtful)
             self._doubtful = 0
 
-    def choose(self, position: Array) -> int:
+    def choose(self, position: Array, heading: Array) -> int:
         here = position.tolist()
         if self._probe is not None and self._time > self._deadline and not self.stuck:
             self._territory.failed(self._probe)
@@ -61,11 +63,10 @@ class _Walk:
         else:
             (aim, left), patience = self._routes.waypoint(position, self._start), TRAVELLING
         if left < self._closest - 0.2 * self._unit:
+            patience += self._steering.turning * self._tick
             self._closest, self._deadline = left, self._time + patience
         return (
-            self._turn
-            if self._escaping(here)
-            else int(self._directions.dot(aim - position).argmax())
+            self._turn if self._escaping(here) else self._steering.choose(aim - position, heading)
         )
 
     def _escaping(self, here: list[float]) -> bool:
@@ -75,7 +76,7 @@ class _Walk:
             self._stall = here
         fine = left or math.dist(here, self._aim) < places.spot_radius
         self._made, self._turn = places.counted(
-            lambda flag, a, b: a if flag else b, fine, self._made, self._turn, len(self._directions)
+            lambda flag, a, b: a if flag else b, fine, self._made, self._turn, self._steering.count
         )
         return self._made < 0
 
@@ -83,7 +84,7 @@ class _Walk:
         assert self._landmark is not None
         self._routes, self._closest = self._territory.routes(), math.inf
         self._start, self._probe = self._territory.frontier(
-            self._routes, self._landmark, self._directions, self._rng
+            self._routes, self._landmark, self._steering.probes, self._rng
         )
         self._aim: list[float] = self._probe.tolist()
 
@@ -98,12 +99,13 @@ class Explorer(ActorWrapper):
         self,
         actor: Actor,
         position: slice,
-        known: tuple[Territory, Array, float] | None,
+        heading: slice,
+        known: tuple[Territory, Straight | Turning] | None,
         hold: int,
         rng: np.random.Generator,
     ) -> None:
         super().__init__(actor)
-        self._position, self._known = position, known
+        self._position, self._heading, self._known = position, heading, known
         self._hold, self._rng = hold, rng
         self._walks: list[_Walk] = []
 
@@ -135,7 +137,7 @@ class Explorer(ActorWrapper):
         for row, walk in enumerate(self._live):
             walk.step(position := obs[row, self._position])
             if ends[row]:
-                option[row] = walk.choose(position)
+                option[row] = walk.choose(position, obs[row, self._heading])
 
     def stuck(self) -> Array:
         return np.array([walk.stuck for walk in self._live])

@@ -1,36 +1,34 @@
 """Adapting to sparse goals by mapping the places that the options can reach.
 
-It assumes that each option moves the agent in roughly one direction wherever it is, that every
-move can be undone, and that walls are thicker than the landmarks' spacing.
+It assumes that each option moves the agent in roughly one direction wherever it is, in the world's
+frame or, given a `heading`, in the body's. Every move must be one that can be undone, and walls
+must be thicker than the landmarks' spacing.
 """
 
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from option_zoo.base import Array, OptionZooError
-from option_zoo.envs.goals import KEYS, Goals
+from option_zoo.envs.goals import HEADING, KEYS, Goals
 from option_zoo.envs.introspection import AnyEnv
 from option_zoo.learning.hindsight import check_rewards
 from option_zoo.methods.graph.explorer import Explorer
-from option_zoo.methods.graph.territory import Effects, Territory
+from option_zoo.methods.graph.steering import Effects, Straight, Turning, in_body_frame
+from option_zoo.methods.graph.territory import Territory
 from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import MethodSettings
 from option_zoo.methods.trials import Trials
 from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.actor import Actor
-from option_zoo.runtime.features import Difference
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.networks import Mlp
 from option_zoo.runtime.places import Places
 from option_zoo.spec.architecture import Architecture
 from option_zoo.spec.spaces import Field
 
-# The gain in logit for an option that heads one spacing more directly for the waypoint.
-SHARPNESS = 10.0
 # The least share of the agent's movement that the choice of option must explain.
 LEAST_EXPLAINED = 0.2
 
@@ -71,16 +69,23 @@ class Mapper:
         self.episodes_per_update = settings.episodes_per_update
         self._settings, self._goals, self._exploring = settings, goals, False
         self.trials = Trials(every=10, position=goals.achieved)
-        size = goals.achieved.stop - goals.achieved.start
-        self._effects = Effects(old.architecture.count, size, lag=settings.hold / 5)
-        self._known: tuple[Territory, Array, float] | None = None
+        self._size, spec = goals.achieved.stop - goals.achieved.start, old.architecture.observation
+        self._fields = {key: Field(key=key, stop=self._size) for key in KEYS}
+        self._heading = slice(0, 0)
+        for entry in spec.entries if self._size == 2 else ():
+            if entry.key == HEADING and entry.size <= 2:
+                self._heading = slice(start := spec.offset(HEADING), start + entry.size)
+                self._fields[HEADING] = Field(key=HEADING, stop=entry.size)
+        # In the world's frame, and in the body's.
+        self._effects = [Effects(old.architecture.count, settings.hold / 5) for _ in range(2)]
+        self._known: tuple[Territory, Straight | Turning] | None = None
         self._territory: Territory | None = None
         if graph := old.part("graph"):
             self._territory = Territory(cast(Places, old.architecture.chooser), **graph)
 
     def wrap_agent(self, actor: Actor, rng: np.random.Generator) -> Explorer:
         position, hold = self._goals.achieved, self._settings.hold
-        self._explorer = Explorer(actor, position, self._known, hold, rng)
+        self._explorer = Explorer(actor, position, self._heading, self._known, hold, rng)
         self._exploring = True
         return self._explorer
 
@@ -97,25 +102,53 @@ class Mapper:
             x[:, goals.achieved] for x in (episodes.observations, episodes.next_observations)
         )
         explored, self._exploring, doubt = self._exploring, False, None
+        moves = [after - before]
+        if HEADING in self._fields:
+            headings = (
+                x[:, self._heading] for x in (episodes.observations, episodes.next_observations)
+            )
+            moves.append(in_body_frame(moves[0], *headings))
         for steps in np.split(np.arange(len(before)), episodes.lengths.cumsum()[:-1]):
             if explored:  # A trial may spend its time against a wall.
-                self._effects.add(episodes.options[steps], after[steps] - before[steps])
+                for effects, own in zip(self._effects, moves, strict=False):
+                    effects.add(episodes.options[steps], own[steps])
             here = None
             for position in () if explored and self._known else before[steps]:
                 here = territory.visit(position, here)
-        directions, speed = self._effects.directions(), self._effects.speed()
-        tried = self._effects.steps >= self._settings.trial_steps
-        if tried and not self._known and self._effects.explained() < LEAST_EXPLAINED:
+        steering, explained = self._steering(territory.places.spacing)
+        tried = self._effects[0].steps >= self._settings.trial_steps
+        if tried and not self._known and explained < LEAST_EXPLAINED:
             doubt = (
                 "The options do not each move achieved_goal in one direction, which the method "
                 "'graph' relies on."
             )
-        if tried and speed > 0:
-            self._known = territory, directions, speed
-        elif policy.hierarchy.part("graph"):  # Too few steps to overrule what it has.
-            directions = policy.hierarchy.tensors["high_level.weight_0"][0].T
-            directions = directions * territory.places.spacing / SHARPNESS
-        return replace(_heading_for_waypoints(territory, directions), doubt=doubt)
+        network: Any = Mlp(inputs=(steering.feature,), bias=False)
+        weights = {"weight_0": steering.weights[None].astype(np.float32)}
+        old = policy.config.architecture
+        if tried and steering.speed > 0:
+            self._known = territory, steering
+        elif policy.hierarchy.part("graph") or set(old.high_level.fields) == {*KEYS, HEADING}:
+            network, weights = (
+                old.high_level,
+                policy.hierarchy.part("high_level"),
+            )  # Too few steps to overrule it.
+        points, edges = territory.points, territory.edges
+        return Update(
+            weights,
+            state={},
+            network=network,
+            fields=self._fields,
+            chooser=territory.places.replace(landmarks=len(points), edges=len(edges)),
+            chooser_tensors={"points": points, "edges": edges},
+            doubt=doubt,
+        )
+
+    def _steering(self, spacing: float) -> tuple[Straight | Turning, float]:
+        """In the frame that explains more of the movement, with that share."""
+        world, body = (each.explained(self._size) if each.steps else 0 for each in self._effects)
+        if body > world:
+            return Turning(self._effects[1].velocities(3), spacing), body
+        return Straight(self._effects[0].velocities(self._size), spacing), world
 
     def _new_territory(self, episodes: Episodes) -> Territory:
         settings, start = self._settings, episodes.next_observations[:1, self._goals.achieved]
@@ -145,16 +178,3 @@ def _goal_radius(goals: Goals, goal: Array, infos: Any) -> float:
             "goal_radius=...."
         )
     return float(distances[inside.argmin() - 1])
-
-
-def _heading_for_waypoints(territory: Territory, directions: Array) -> Update:
-    """A policy that takes the option that best heads for the waypoint."""
-    points, edges, places = territory.points, territory.edges, territory.places
-    return Update(
-        {"weight_0": (SHARPNESS / places.spacing * directions.T[None]).astype(np.float32)},
-        state={},
-        network=Mlp(inputs=(Difference(fields=(KEYS[1], KEYS[0])),), bias=False),
-        fields={key: Field(key=key, stop=directions.shape[1]) for key in KEYS},
-        chooser=places.replace(landmarks=len(points), edges=len(edges)),
-        chooser_tensors={"points": points, "edges": edges},
-    )

@@ -1,46 +1,12 @@
-"""What the graph method knows of a task: where the agent has been, and what each option does."""
+"""What the graph method knows of a task: where the agent has been."""
 
 import numpy as np
-from scipy.signal import lfilter
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.distance import cdist
 
 from option_zoo.base import Array
 from option_zoo.runtime.places import MOST_LANDMARKS, Places
 from option_zoo.runtime.routes import Routes, squared_distances
-
-
-class Effects:
-    """Each option's velocity, by regressing the agent's on the options of the last few steps."""
-
-    def __init__(self, options: int, size: int, lag: float) -> None:
-        self.steps, self._decay = 0, lag / (1 + lag)
-        self._gram, self._moment = np.eye(options), np.zeros((options, size))
-        self._squares = 1e-30
-
-    def add(self, options: Array, moves: Array) -> None:
-        """One episode: its options [T], and how far the agent moved at each step, [T, G]."""
-        recent = lfilter([1 - self._decay], [1, -self._decay], np.eye(len(self._gram))[options], 0)
-        self._gram += recent.T @ recent
-        self._moment += recent.T @ moves
-        self._squares += float(np.square(moves).sum())
-        self.steps += len(options)
-
-    def explained(self) -> float:
-        """The share of the squared movement that the regression accounts for."""
-        return float(
-            (np.linalg.solve(self._gram, self._moment) * self._moment).sum() / self._squares
-        )
-
-    def speed(self) -> float:
-        """The fastest option's, in distance a step."""
-        return float(np.linalg.norm(np.linalg.solve(self._gram, self._moment), axis=1).max())
-
-    def directions(self) -> Array:
-        """[K, G]. Walls slow some options more than others, so all but the slow have length 1."""
-        velocities = np.linalg.solve(self._gram, self._moment)
-        speeds = np.linalg.norm(velocities, axis=1, keepdims=True)
-        return velocities / speeds.clip(0.4 * speeds.max() + 1e-30)
 
 
 class Territory:

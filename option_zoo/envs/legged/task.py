@@ -1,0 +1,117 @@
+"""What the tasks of a legged robot share, and one member of a batch as an ordinary environment."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import mujoco
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from option_zoo.base import Array, OptionZooError, parse, whole_number
+from option_zoo.envs.batched import BatchedEnv
+from option_zoo.envs.legged.bodies import Bodies, rotations
+from option_zoo.envs.legged.conditions import Conditions
+from option_zoo.envs.legged.robot import Box, LeggedRobot
+from option_zoo.envs.rendering import Camera
+
+FALLEN = 0.5  # The cosine of a tilt of 60°.
+_VIEW = {"distance": 2.2, "elevation": -35.0}
+
+
+class LeggedTask(BatchedEnv):
+    """It observes the robot's sensors, and its place and heading by perfect odometry."""
+
+    def __init__(
+        self,
+        robot: LeggedRobot,
+        num_envs: int,
+        conditions: Mapping[str, Any] | None,
+        walls: Sequence[Box],
+        max_episode_steps: int,
+        autoreset_mode: AutoresetMode | str,
+    ) -> None:
+        self.bodies = Bodies(
+            robot, num_envs, parse(Conditions, conditions or {}, "conditions"), walls
+        )
+        self.model, self.dt, self.goals = self.bodies.model, robot.period, np.zeros((num_envs, 2))
+        boxes, actions = self.bodies.spaces()
+        for name, size in (("achieved_goal", 2), ("desired_goal", 2), ("heading", 1)):
+            boxes[name] = gym.spaces.Box(-np.inf, np.inf, (size,), np.float64)
+        limit = whole_number("max_episode_steps", max_episode_steps, 1)
+        super().__init__(num_envs, gym.spaces.Dict(boxes), actions, limit, autoreset_mode, None)
+
+    def _stand(self, envs: Array, places: Array, untidy: float) -> None:
+        rngs = list(map(self._rng, envs))
+        if envs[0] == 0:  # Noise and pushes have one stream, which follows the first one's seed.
+            self.bodies.rng = rngs[0].spawn(1)[0]
+        self.bodies.restart(envs, rngs, places, untidy)
+
+    def _move(self, actions: Array) -> Array:
+        """Returns the bodies' rotations."""
+        if actions.shape != self.action_space.shape or not np.isfinite(actions).all():
+            count = self.model.nu
+            raise OptionZooError(f"An action must be {count} finite joint targets, not {actions}.")
+        self.diverged = self.bodies.advance(actions)
+        return rotations(self.bodies.qpos[:, 3:7])
+
+    def _observe(self) -> Any:
+        w, x, y, z = self.bodies.qpos[:, 3:7].T
+        heading = np.arctan2(x * y + w * z, w * w + x * x - 0.5)[:, None]
+        places = {
+            "achieved_goal": self.bodies.qpos[:, :2].copy(),
+            "desired_goal": self.goals.copy(),
+        }
+        return self.bodies.sense() | places | {"heading": heading}
+
+
+class OneRobot(gym.Env[Any, Array]):
+    """`batch` has one member, and does not reset itself. `data` is a copy of its state."""
+
+    metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 50}  # noqa: RUF012
+
+    def __init__(self, batch: LeggedTask, render_mode: str | None) -> None:
+        self.batch, self.render_mode = batch, render_mode
+        self.observation_space = batch.single_observation_space
+        self.action_space = batch.single_action_space
+        for name in (
+            "model",
+            "dt",
+            "max_episode_steps",
+            "maze",
+            "compute_reward",
+            "compute_terminated",
+        ):
+            if hasattr(batch, name):
+                setattr(self, name, getattr(batch, name))
+        self._camera = Camera(batch.model, mujoco.MjData(batch.model), _VIEW)
+
+    @property
+    def data(self) -> mujoco.MjData:
+        data = self.batch.bodies.batch.get_data(0, self._camera.data)
+        data.mocap_pos[-1, :2] = self.batch.goals[0]
+        return data
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        return _first(self.batch.reset(seed=seed)[0]), {}
+
+    def step(self, action: Array) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        obs, rewards, terminated, truncated, infos = self.batch.step(np.asarray(action)[None])
+        if self.render_mode == "human":
+            self.render()
+        info = {name: values.item() for name, values in infos.items()}
+        return _first(obs), rewards.item(), terminated.item(), truncated.item(), info
+
+    def render(self) -> Any:
+        self._camera.data = self.data
+        return self.render_mode and self._camera.render(self.render_mode)
+
+    def close(self) -> None:
+        self._camera.close()
+
+
+def _first(batch: Any) -> dict[str, Array]:
+    return {name: values[0] for name, values in batch.items()}

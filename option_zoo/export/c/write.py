@@ -1,0 +1,62 @@
+"""From a policy to a checked pair of C files."""
+
+import re
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from option_zoo.base import OptionZooError, warn
+from option_zoo.base.process import own_settings
+from option_zoo.export.c.compiled import Compiled, find_compiler
+from option_zoo.export.c.header import MARK, header
+from option_zoo.export.c.source import source
+from option_zoo.export.check import check
+from option_zoo.export.wiring import ExportOptions
+from option_zoo.export.write import checked_graph
+from option_zoo.model.view import PolicyView
+from option_zoo.storage.atomic import check_writable, write_file, writing
+
+_STANDARD = {"float", "math", "stdbool", "stdint", "string"}  # Headers that it would hide.
+
+
+def write_c(path: Path, policy: PolicyView, settings: ExportOptions) -> None:
+    name, beside = path.stem, path.with_name(f"{path.stem}.h")
+    if path.suffix != ".c" or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or name in _STANDARD:
+        raise OptionZooError(
+            f"The file's name becomes that of its functions, so it must be like my_robot.c: a C "
+            f"identifier that no standard header has, and .c. {path.name!r} is not."
+        )
+    check_writable(path.parent)
+    _, earlier = map(_ours, (path, beside))
+    data, metadata = checked_graph(policy, settings)
+    fingerprint = zlib.crc32(data) >> 1
+    texts = {
+        beside: header(name, metadata, fingerprint),
+        path: source(name, data, metadata, fingerprint),
+    }
+    if compiler := find_compiler():
+        with TemporaryDirectory(ignore_cleanup_errors=True) as folder, own_settings():
+            for file, text in texts.items():
+                (Path(folder) / file.name).write_bytes(text.encode())
+            check(Compiled(compiler, Path(folder) / path.name, metadata), policy.hierarchy)
+    write_file(beside, texts[beside].encode())
+    try:
+        write_file(path, texts[path].encode())
+    except BaseException:
+        with suppress(OptionZooError, OSError):  # The earlier pair stays a pair.
+            beside.unlink() if earlier is None else write_file(beside, earlier)
+        raise
+    if not compiler:
+        warn(f"There is no C compiler here, so {path.name} was not built. Its graph was checked.")
+
+
+def _ours(path: Path) -> bytes | None:
+    """What an earlier export left there."""
+    with writing(path):
+        data = path.read_bytes() if path.exists() else None
+    if data and not data.startswith(MARK.encode()):
+        raise OptionZooError(
+            f"{path} exists, and is not an exported controller. Name another file."
+        )
+    return data

@@ -1,0 +1,1 @@
+"""Episodes from what a robot logged. `reading.read_logs` is the way in."""

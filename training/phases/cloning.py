@@ -1,0 +1,112 @@
+"""How options with aims begin: their inputs' scales, their mirror, and a cloned reference."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from option_zoo.base import OptionZooError
+from option_zoo.learning.minibatches import descend
+from option_zoo.learning.normalisers import Normalisers
+from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.model.ops import ops_like
+from option_zoo.spec.architecture import Architecture
+
+from ..base.mirror import Mirror, tie
+from ..base.trainer import Context
+
+Orders = Mapping[str, Sequence[int]]
+SPREAD = 0.5  # Of the sub-policies' inputs, under the first actions.
+
+
+def _named_runs(layout: Architecture) -> list[tuple[str, int]]:
+    """The sub-policies' inputs, each by the name of its field or else by its kind, and its size."""
+    runs = []
+    for feature in layout.sub_policy.inputs:
+        one = getattr(feature, "of", feature)  # A history repeats another feature.
+        own = [(one.kind, one.size(layout))]
+        if one.kind == "select":
+            own = [(name, layout.observation.count(name)) for name in one.fields]
+        runs += own * (feature.size(layout) // one.size(layout))
+    return runs
+
+
+def _mirror(orders: Orders, name: str, size: int) -> Mirror:
+    return Mirror(orders.get(name, ()), size, repr(name))
+
+
+def input_mirror(layout: Architecture, orders: Orders) -> Mirror:
+    if "weight_vector" not in (
+        stored := {k.partition(".")[2]: v for k, v in layout.stored().items()}
+    ):
+        raise OptionZooError("A mirror needs sub-policies of the kind 'shared'.")
+    _mirror(orders, "vector", stored["weight_vector"].shape[1])
+    _mirror(orders, "action", layout.action.size)
+    whole: list[int] = []
+    for name, size in _named_runs(layout):
+        _mirror(orders, name, size)
+        whole += [i + len(whole) * (1 if i > 0 else -1) for i in orders[name]]
+    return Mirror(whole, len(whole), "the inputs")
+
+
+def tie_options(model: OptionsModel, orders: Orders) -> list[Any]:
+    """Returns the hooks that keep them tied."""
+    layout, weights = model.architecture, model.sub_policy.weights()
+    hidden = [Mirror.swap(weights[f"bias_{i}"].shape[-1]) for i in range(len(weights) // 2 - 1)]
+    mirrors = [input_mirror(layout, orders), *hidden, _mirror(orders, "action", layout.action.size)]
+    vector = weights["weight_vector"]
+    hooks = [tie(vector, _mirror(orders, "vector", vector.shape[1]), mirrors[1])]
+    for i, (before, after) in enumerate(pairwise(mirrors)):
+        hooks += [
+            tie(weights[f"weight_{i}"], before, after),
+            tie(weights[f"bias_{i}"], None, after),
+        ]
+    return hooks
+
+
+def fit_normalisers(context: Context, obs: Tensor, orders: Orders) -> None:
+    model, network = context.model, context.model.sub_policy
+    Normalisers(filter(None, (network, model.termination)), 0.125).fit(obs, context.team.mean)
+    if "mean" in network.stored:
+        network.std = network.std / SPREAD
+        if orders:
+            mirror = input_mirror(model.architecture, orders)
+            network.mean = (network.mean + mirror(network.mean)) / 2
+            network.std = (network.std + mirror(network.std).abs()) / 2
+        network.std[_timed(model.architecture)] *= SPREAD
+
+
+def _timed(layout: Architecture) -> Tensor:
+    return torch.tensor(
+        [name == "clock" for name, size in _named_runs(layout) for _ in range(size)]
+    )
+
+
+def clone(
+    context: Context,
+    obs: Tensor,
+    options: Tensor,
+    wanted: Tensor,
+    steps: int,
+    rng: np.random.Generator,
+) -> None:
+    """Regress the actions on the clock and the option. Noise stands in for all other inputs, or
+    the network would learn to copy its last action.
+    """
+    model, team, network = context.model, context.team, context.model.sub_policy
+    features, timed = network.features(obs), _timed(model.architecture).to(obs.device)
+    head, optimiser = model.architecture.action, context.adam(network.parameters())
+
+    def loss(rows: Tensor) -> Tensor:
+        noise = features.new_tensor(rng.normal(0, SPREAD, (len(rows), len(timed))))
+        outputs = network.outputs(features[rows].where(timed, noise), options[rows])
+        spread = head.distribution(ops_like(outputs), outputs, outputs.new_zeros(()))
+        return (spread.mean - wanted[rows]).square().mean() / team.size
+
+    for step in range(steps):
+        optimiser.param_groups[0]["lr"] = 5e-3 * (1 - step / steps)
+        rows = torch.as_tensor(rng.integers(len(obs), size=256), device=obs.device)
+        descend(optimiser, loss, [rows], 1.0, team.sum_gradients)
