@@ -17,7 +17,7 @@ TORCH_INDEX ?= $(shell test "$$(uname)" = Linux && ! command -v nvidia-smi >/dev
 # The folder with onnxruntime's include/ and lib/. The default is fetched from conda-forge.
 ONNXRUNTIME_ROOT ?= build/onnxruntime
 
-.PHONY: demo test test-oldest lint cards cpp cpp-demo
+.PHONY: demo test test-oldest lint cards cpp cpp-demo mcu-demo
 
 demo: $(READY)  ## Adapt to a test maze and draw the ant's paths.
 	$(BIN)/python examples/demo.py
@@ -44,6 +44,9 @@ cpp: $(ONNXRUNTIME_ROOT)  ## Build the C++ control loop.
 
 cpp-demo: cpp $(READY)  ## Run it in closed loop with the simulated ant.
 	$(BIN)/python examples/cpp/simulate.py build/cpp/control_loop $(if $(PERIOD),--period $(PERIOD))
+
+mcu-demo: $(READY)  ## Run the C controllers on an emulated Cortex-M4, in closed loop.
+	$(BIN)/python examples/mcu/simulate.py
 
 build/oldest-onnxruntime: | $(READY)  # The oldest that we support, for one test.
 	$(PIP) install --quiet --no-deps --target $@ \

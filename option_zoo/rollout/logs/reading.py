@@ -111,7 +111,7 @@ def _require(table: Table, names: Names, as_sampled: bool, computed: bool) -> No
         if not table.columns.keys() & names.known.keys():
             raise OptionZooError(
                 f"{table.label} lacks the columns of a log. It must be UTF-8 text with a header "
-                "row. The controller's log_columns has our names, and columns= maps yours onto them."
+                "row. The controller's log_columns has our names, and columns= maps yours to them."
             )
         more = f" and {len(absent) - 6} more" if len(absent) > 6 else ""
         advice = " Or compute the reward with reward=." * ("reward" in absent)

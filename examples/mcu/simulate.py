@@ -1,0 +1,94 @@
+"""Runs exported C controllers on a Cortex-M4 under QEMU, in closed loop with the simulator.
+
+With no saved policy named, it adapts the ant and the Go2. It fails if one does not fit the board,
+or if its actions are not those of the ONNX file.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import option_zoo
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE.parent))
+from control_loop import Controller, SimulatedRobot  # noqa: E402
+
+BUILD = """arm-none-eabi-gcc -std=c99 -Wall -Wextra -Werror -O2 -mcpu=cortex-m4 -mfpu=fpv4-sp-d16
+    -mfloat-abi=hard -nostartfiles --specs=nano.specs -Wl,--gc-sections -I. -o firmware.elf"""
+RUN = """qemu-system-arm -machine mps2-an386 -display none -serial none -monitor none -icount 0
+    -semihosting-config enable=on,target=native -kernel firmware.elf"""
+INSTRUCTIONS_A_TICK = 40  # Each takes 1 ns under -icount 0, and the board's clock is 25 MHz.
+
+
+def ant():
+    env = option_zoo.make_env("option_zoo/AntMaze-v0", task=12)
+    return option_zoo.load("antmaze-famp-3opt").adapt(env)
+
+
+def go2():
+    env = option_zoo.make_env("option_zoo/Go2-v0")
+    return option_zoo.load("go2-famp-7opt").adapt(env, steps=5000)
+
+
+def episode(robot, reference, board=None):
+    """The return, and for each step the board's ticks, its RAM and its distance from the file."""
+    obs, total, rows, ends = robot.reset(), 0.0, [], ()
+    reference.reset()
+    while not any(ends):
+        action = reference.step(obs)[0]
+        if board:
+            board.stdin.write(np.float32([not rows, *obs]).tobytes())
+            board.stdin.flush()
+            if not (reply := board.stdout.read(4 * len(action) + 8)):
+                sys.exit("The board crashed. Its stack has probably outgrown the RAM.")
+            *own, ticks, ram = np.frombuffer(reply, np.float32)
+            rows.append((ticks, ram, abs(action - own).max()))
+            action = own
+        obs, reward, *ends = robot.step(action)
+        total += reward
+    return total, rows
+
+
+def run(policy, folder, episodes):
+    policy.export_c(folder / "robot.c")
+    policy.export_onnx(folder / "robot.onnx")
+    sources = ["-T", HERE / "board.ld", HERE / "firmware.c", "robot.c", "-lm"]
+    subprocess.run([*BUILD.split(), *sources], cwd=folder, check=True)
+    sizes = subprocess.check_output(["arm-none-eabi-size", folder / "firmware.elf"]).split()
+    reference, pipe = Controller(folder / "robot.onnx"), subprocess.PIPE
+    one, other = (SimulatedRobot(reference.metadata, 1000) for _ in range(2))
+    with subprocess.Popen(RUN.split(), cwd=folder, stdin=pipe, stdout=pipe) as board:
+        returns, rows = zip(*(episode(one, reference, board) for _ in range(episodes)), strict=True)
+    wanted = [episode(other, reference)[0] for _ in range(episodes)]
+    ticks, ram, gap = np.concatenate(rows).max(0)
+    print(
+        f"{policy.config.name}: {(int(sizes[6]) + int(sizes[7])) / 1024:.0f} kB of flash, "
+        f"{ram / 1024:.1f} kB of RAM, at most {ticks * INSTRUCTIONS_A_TICK:,.0f} instructions a "
+        f"step.\nOver {episodes} episodes it earns {np.mean(returns):.4g} ± {np.std(returns):.2g}, "
+        f"and the ONNX file {np.mean(wanted):.4g} ± {np.std(wanted):.2g}. On the same "
+        f"observations, their actions differ by {gap:.1e} at most."
+    )
+    return gap < 1e-4
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("policies", nargs="*", help="folders that Policy.save wrote")
+    parser.add_argument("--episodes", type=int, default=5)
+    args = parser.parse_args()
+    if not all(shutil.which(command.split()[0]) for command in (BUILD, RUN)):
+        sys.exit("On Debian: apt install gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm")
+    policies = [*map(option_zoo.load_policy, args.policies)] or (make() for make in (ant, go2))
+    with tempfile.TemporaryDirectory() as folder:
+        agreed = [run(policy, Path(folder), args.episodes) for policy in policies]
+    sys.exit(not all(agreed))
+
+
+if __name__ == "__main__":
+    main()
