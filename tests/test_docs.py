@@ -61,7 +61,10 @@ def small_budgets(monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_code_blocks_run(page, cli, hub, small_budgets, tmp_path, monkeypatch):
-    shutil.copy(ROOT / "examples/cheetah.py", tmp_path)
+    for name in ("cheetah.py", "pendulum.py", "pendulum-famp.toml"):
+        shutil.copy(ROOT / "examples" / name, tmp_path)
+    if "learn(20_000)" in page.read_text():
+        monkeypatch.setattr("stable_baselines3.PPO.learn", lambda model, steps: model)
     monkeypatch.syspath_prepend(tmp_path)
     names = {}
     for language, code in BLOCK.findall(page.read_text()):
@@ -116,7 +119,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
-def keys_of(annotation):
+def keys_of(annotation, outer=()):
+    if annotation in outer:  # A feature may hold a feature.
+        return set()
     fields = getattr(annotation, "model_fields", {})
     inner = [*typing.get_args(annotation), *(field.annotation for field in fields.values())]
     if not getattr(annotation, "__module__", "").startswith(
@@ -124,7 +129,7 @@ def keys_of(annotation):
     ):
         return set()  # Kinds that other tests add.
     inner += vars(annotation).get("kinds", {}).values() if isinstance(annotation, type) else ()
-    return set(fields).union(*map(keys_of, inner))
+    return set(fields).union(*(keys_of(each, (*outer, annotation)) for each in inner))
 
 
 def explained_in(text):
