@@ -91,6 +91,12 @@ class Geometry(Feature):
             [False] * len(self.values) + [True] * sum(spread) + spread + paired + turned, bool
         )
 
+    def in_body_frame(self) -> Array:
+        """Flags for the outputs that stay the same when the world is moved or turned."""
+        flags, count = self.of_differences() & bool(self.heading), len(self.vectors)
+        flags[: -2 - 5 * count] = False
+        return flags
+
     def _angle(self, ops: Ops) -> Function:
         """f(the fields' values): the heading's cosine and sine, or nothing."""
         parts = [ops.columns([each]) for each in self.heading]

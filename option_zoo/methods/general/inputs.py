@@ -14,7 +14,7 @@ from option_zoo.runtime.geometry import MOST_PICKED, Geometry, Vector
 from option_zoo.spec.architecture import Architecture
 from option_zoo.spec.spaces import Field, ObservationSpec
 
-SHORT = 4  # An entry of up to so many values is never taken for a robot's body.
+SHORT = 4  # Options that read no longer entry than this are taken to have no body.
 LONGEST_LIST = 18  # An entry of up to so many values may be a list of vectors.
 MOST_PAIRED, MOST_VECTORS = 8, 60
 
@@ -40,10 +40,12 @@ def choose_inputs(
     sizes = {entry.key: entry.size for entry in spec.entries}
     own, slow = spec.columns(*layout.option_fields), _slow(seen, episodes.time, hold)
     flags: Any = np.isin(seen, (0, 1)).all(0)
-    kept, body = {}, {}
+    kept, body, large = {}, {}, any(sizes[key] > SHORT for key in read)
     for name, field in groups.items():
         columns = np.array(spec.columns(name))
-        gait = np.isin(columns, own).any() and sizes[field.key] > SHORT
+        # Beside a large body, short entries such as a gyro belong to it too. A place does not.
+        place_like = sizes[field.key] < SHORT and (slow[columns].all() or field.key in KEYS)
+        gait = np.isin(columns, own).any() and large and not place_like
         unread_tail = field.key in read and field.size > LONGEST_LIST
         one_hot = flags[columns].all() and (seen[:, columns].sum(1) == 1).all()
         body[name] = bool(gait or unread_tail) and not (only or one_hot)

@@ -38,9 +38,10 @@ class OptionValues:
         self._expand, self._options = feature.expander(NUMPY), options
         self._of_differences = feature.of_differences()
         # Where things lie from the body says much about which option is best, but little about the
-        # value of a state. The lasso would mute it.
-        turned = np.arange(inputs) >= inputs - 4 * len(feature.vectors) * bool(feature.heading)
-        self._mutable = np.append(~(turned & self._of_differences), 0).astype(np.float32)
+        # value of a state. The lasso would mute it. Beside it, the rest is mostly noise.
+        own_frame = feature.in_body_frame()
+        self._noisy = ~own_frame & own_frame.any()
+        self._mutable = np.append(1 - own_frame + self._noisy, 0).astype(np.float32)
         shapes = layer_shapes(MEMBERS, inputs, width, options)
         count = sum(int(np.prod(shape)) for shape in shapes)
         sizes = {"online": count, "average": count, "mean": inputs, "std": inputs}
@@ -63,6 +64,7 @@ class OptionValues:
             self.numbers["mean"][self._of_differences] = 0
             self.numbers["std"][self._of_differences] = size
         self.numbers["std"][: len(of_body)][of_body] *= 2  # The body's values start out quieter.
+        self.numbers["std"][self._noisy] *= 4
 
     def _normalise(self, features: Array) -> None:
         """Inputs that have not varied yet have a `std` of 0, and get one as soon as they do."""
