@@ -6,6 +6,7 @@ import time
 
 from safetensors.torch import load_file
 from tiny import CORRIDOR_RECIPE
+from tiny_aims import AIMS_PHASE, CART_RECIPE
 from tiny_goals import POINT_RECIPE, REPLAY_PHASE
 
 from option_zoo.training.run import runner
@@ -50,6 +51,7 @@ SHORT = {
         _MOTION_RECIPE,
         [{"kind": "survey"}, {**_FAMP, "updates": 4, "tasks_per_update": 2}],
     ),
+    "aims": (CART_RECIPE, [AIMS_PHASE]),
     "iopg": (CORRIDOR_RECIPE, [{"kind": "iopg", "updates": 6, "episodes_per_task": 4}]),
     "mlsh": (_FIXED_RECIPE, [_MLSH]),
     "ppo": (FLAT_RECIPE, [{**_FLAT, "kind": "ppo"}]),

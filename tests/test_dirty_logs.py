@@ -242,3 +242,21 @@ def test_a_bag_gives_the_policy_that_its_csv_does(storage, ant, tmp_path):
     (tmp_path / "torn.mcap").write_bytes(b"not a bag")
     with pytest.raises(OptionZooError, match="cannot be read as a ROS bag"):
         policy.update(tmp_path / "torn.mcap", columns=TOPICS)
+
+
+def test_nuls_after_the_last_whole_row_cost_no_step(ant, tmp_path):
+    policy, log = ant
+    (padded := tmp_path / "padded.csv").write_bytes(log.read_bytes() + bytes(4096))
+    with pytest.warns(OptionZooWarning, match="Dropped 1 damaged row"):
+        steps = read_logs(padded, policy).steps
+    clean = read_logs(log, policy).steps
+    assert len(steps.rewards) == len(clean.rewards)
+    assert real_steps(steps, clean)
+
+
+def test_a_long_log_is_summed_in_pieces_to_the_same_policy(ant, monkeypatch):
+    policy, log = ant
+    whole = policy.update(log).high_level_weights()["weight_0"]
+    monkeypatch.setattr("option_zoo.methods.motion.PIECE", 150)
+    pieces = policy.update(log).high_level_weights()["weight_0"]
+    np.testing.assert_allclose(pieces, whole, atol=2e-3 * abs(whole).max())

@@ -85,6 +85,7 @@ TINY = {
     "famp": [SHORT["famp"][1][0] | _ONE_TASK],
     "iopg": [SHORT["iopg"][1][0] | _ONE_TASK],
     "survey": [{"kind": "survey"}, {"kind": "famp"} | _ONE_TASK],
+    "aims": [SHORT["aims"][1][0] | {"updates": 2, "envs": 1, "steps_per_batch": 3}],
     "sharpen": SHORT["sharpen"][1][:1],
 }
 

@@ -17,6 +17,10 @@ from option_zoo.adapt.schedule import Budget
 from option_zoo.methods import General, Graph, Hindsight, Motion, NaturalGradient, Planner
 from option_zoo.pictures import video
 from option_zoo.rollout.collector import Collector
+from option_zoo.runtime.bank import Bank, Inner, LastOutput
+from option_zoo.runtime.ensemble import Ensemble
+from option_zoo.runtime.geometry import Geometry
+from option_zoo.runtime.program import Program
 from option_zoo.training import benchmark
 from option_zoo.training.run import recipe, runner
 
@@ -119,8 +123,12 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
+# By `general` and the importers, and not in recipes.
+WRITTEN_BY_US = Bank, Ensemble, Geometry, Inner, LastOutput, Program
+
+
 def keys_of(annotation, outer=()):
-    if annotation in outer:  # A feature may hold a feature.
+    if annotation in outer or annotation in WRITTEN_BY_US:  # A feature may hold a feature.
         return set()
     fields = getattr(annotation, "model_fields", {})
     inner = [*typing.get_args(annotation), *(field.annotation for field in fields.values())]

@@ -28,6 +28,7 @@ from option_zoo.runtime.features import Rbf, grids
 from option_zoo.spec.architecture import Architecture
 
 MOST_UNKNOWNS = 3000
+PIECE = 10_000  # Steps.
 SUMS = tuple(f"sum_{name}" for name in Sums._fields)
 
 
@@ -151,22 +152,23 @@ class Motion(Differentiable):
         shares = threshold((1 - self.lag) * shares, 1e-6, 0.0)  # Denormal products are very slow.
         rewards = obs.new_tensor(episodes.rewards)
         tail = torch.stack([torch.ones_like(rewards), rewards, rewards - rewards.roll(1)], 1)
-        features = model.high_level.features(obs)
-        features = features * (features.abs() > 1e-6)
-        if "bias_0" in model.high_level.stored:
-            features = pad(features, (0, 1), value=1.0)
         sizes = batch.task.bincount().tolist()
-        parts = (x.split(sizes) for x in (features, moved, shares, tail, weight * ~batch.first))
-        return [
-            sums_of(x, d, z, t, w, self._novelty(model, x))
-            for x, d, z, t, w in zip(*parts, strict=True)
-        ]
+        parts = (x.split(sizes) for x in (obs, moved, shares, tail, weight * ~batch.first))
+        return [self._sums_of_task(model, *each) for each in zip(*parts, strict=True)]
 
-    def _novelty(self, model: OptionsModel, features: Tensor) -> Tensor:
-        """Some `patience` steps count at one place, or being stuck would drown all the rest."""
-        if _bumps(model) is None:
-            return torch.ones_like(features[:, 0])
-        return 1 / (1 + features @ features.sum(0) / self.patience)
+    def _sums_of_task(self, model: OptionsModel, obs: Tensor, *rest: Tensor) -> Sums:
+        """In pieces, since a step has many times more features than observed values."""
+        pieces = list(zip(*(x.split(PIECE) for x in (obs, *rest)), strict=True))
+        features = lru_cache(1)(lambda i: _features(model, pieces[i][0]))
+        visits = sum(features(i).sum(0) for i in range(len(pieces)))
+        total: Sums | None = None
+        for i, (_, moved, shares, tail, weight) in enumerate(pieces):
+            # Some `patience` steps count at one place, or being stuck would drown all the rest.
+            crowd = features(i) @ visits / self.patience if _bumps(model) else 0 * tail[:, 0]
+            new = sums_of(features(i), moved, shares, tail, weight, 1 / (1 + crowd))
+            total = new if total is None else Sums(*map(torch.add, total, new))
+        assert total is not None
+        return total
 
     def _moves(self, model: OptionsModel, sums: Tensor) -> Tensor:
         parts = _by_field(model.architecture, usual_moves(sums, model.count))
@@ -174,6 +176,12 @@ class Motion(Differentiable):
             if np.shape(self.moves.get(name, ())) == part.shape:
                 parts[name] = sums.new_tensor(self.moves[name])
         return torch.cat(list(parts.values()), 1)
+
+
+def _features(model: OptionsModel, obs: Tensor) -> Tensor:
+    features = model.high_level.features(obs)
+    features = features * (features.abs() > 1e-6)
+    return pad(features, (0, 1), value=1.0) if "bias_0" in model.high_level.stored else features
 
 
 def _by_field(layout: Architecture, moves: Tensor) -> dict[str, Tensor]:

@@ -69,14 +69,15 @@ def tie_options(model: OptionsModel, orders: Orders) -> list[Any]:
 
 def fit_normalisers(context: Context, obs: Tensor, orders: Orders) -> None:
     model, network = context.model, context.model.sub_policy
-    Normalisers(filter(None, (network, model.termination)), 0.125).fit(obs, context.team.mean)
+    normalisers = Normalisers(filter(None, (network, model.termination)), 0.125)
+    normalisers.to(obs.device).fit(obs, context.team.mean)
     if "mean" in network.stored:
         network.std = network.std / SPREAD
         if orders:
             mirror = input_mirror(model.architecture, orders)
             network.mean = (network.mean + mirror(network.mean)) / 2
             network.std = (network.std + mirror(network.std).abs()) / 2
-        network.std[_timed(model.architecture)] *= SPREAD
+        network.std[_timed(model.architecture).to(obs.device)] *= SPREAD
 
 
 def _timed(layout: Architecture) -> Tensor:

@@ -112,15 +112,15 @@ def _table(
         for x, cell in zip(ours, cells, strict=False)
         if x and (everything or x in names.known)
     }
-    policy, ids = wanted.pop("policy", None), {}
-    if policy:
-        query = f"SELECT lower({policy}::VARCHAR) AS id, count(*) FROM {source}"
-        query += " WHERE id NOT NULL GROUP BY id"
-        ids = dict(database.execute(query, given).fetchall())
+    policy = wanted.pop("policy", "NULL")
     if not wanted:
-        return Table(label, {"": np.zeros(1)}, ids)
+        return Table(label, {"": np.zeros(1)}, {})
     numbers = ", ".join(f"{_number(cell, name)} AS {cell}" for name, cell in wanted.items())
-    found = database.execute(f"SELECT {numbers} FROM {source}", given).fetchnumpy()
+    query = f"SELECT {policy}::VARCHAR AS id, {numbers} FROM {source}"
+    database.execute(f"CREATE TABLE log AS {query}", given)  # So that the text is parsed once.
+    counts = "SELECT lower(id), count(*) FROM log WHERE id NOT NULL GROUP BY ALL"
+    ids = dict(database.execute(counts).fetchall())
+    found = database.execute("SELECT * EXCLUDE id FROM log").fetchnumpy()
     columns = {name: np.asarray(found[cell]) for name, cell in wanted.items()}
     aliases = {
         yours: columns[x]
