@@ -9,12 +9,13 @@ import pytest
 from processes import outcome
 from tiny import Corridor, Gamble
 
-from option_zoo import evaluate_onnx, load, load_policy
+from option_zoo import OptionZooWarning, evaluate_onnx, load, load_policy
 from option_zoo.storage.card import card_of
 from option_zoo.training import train
 from option_zoo.training.run import runner
 
 FIXTURES = Path(__file__).parent / "fixtures/format-1"
+FOURTH = FIXTURES.with_name("format-4")
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
 
 
@@ -74,9 +75,32 @@ def test_a_policy_with_experience_goes_on_from_it(method):
     np.testing.assert_allclose(weights, expected, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("phase", ["survey", "iopg", "mlsh", "ppo", "rl2"])
-def test_a_snapshot_from_after_a_survey_or_within_a_baseline(phase, tmp_path):
-    folder = FIXTURES.with_name("format-3")
+@pytest.mark.parametrize("name", ["imported", "policy-general"])
+def test_imported_options_and_a_policy_by_general(name):
+    policy = load_policy(FOURTH / name)
+    assert policy.config.format_version == 4
+    actions = policy.evaluate(Corridor(), episodes=2, deterministic=True).episodes.actions
+    expected = json.loads((FOURTH / "expected.json").read_text())[name]
+    np.testing.assert_allclose(actions.ravel(), expected, atol=1e-5)
+
+
+def test_a_replay_a_log_that_names_its_options_and_a_policy_that_has_read_it():
+    expected = json.loads((FOURTH / "expected.json").read_text())["controller_return"]
+    result = evaluate_onnx(FOURTH / "controller.onnx", Corridor(), episodes=2)
+    assert result.mean_return == pytest.approx(expected, abs=1e-3)
+    updated = load_policy(FOURTH / "policy-general").update(FOURTH / "log.csv")
+    with pytest.warns(OptionZooWarning, match="learned from before"):
+        stored = load_policy(FOURTH / "policy-after-log").update(FOURTH / "log.csv")
+    assert updated.history == stored.history
+    assert updated.method_state()["real"].shape == stored.method_state()["real"].shape
+
+
+@pytest.mark.parametrize(
+    ("version", "phase"),
+    [*((3, x) for x in ("survey", "iopg", "mlsh", "ppo", "rl2")), (4, "aims"), (4, "warm_start")],
+)
+def test_a_snapshot_from_a_later_kind_of_phase(version, phase, tmp_path):
+    folder = FIXTURES.with_name(f"format-{version}")
     run = shutil.copytree(folder / f"run-in-{phase}", tmp_path / "run")
     plan = runner.read_plan(run / "recipe.toml", None, None)
     tensors = outcome(runner.run_plan(*plan, run, resume=True))[1]

@@ -4,21 +4,34 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError
-from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.rollout.logs.tables import Table
 from option_zoo.runtime.actor import Actor
+from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.ops import NUMPY
+from option_zoo.spec.config import Config
 from option_zoo.storage.weights import options_id
 
 LEAST_AGREEMENT, LEAST_ROWS, MOST_ROWS = 0.6, 100, 20_000
 
 
-def check_names(table: Table, policy: PolicyView, as_sampled: bool) -> bool:
+class Identified(Protocol):
+    """What a log is compared with: a policy."""
+
+    @property
+    def config(self) -> Config: ...
+    @property
+    def hierarchy(self) -> Hierarchy: ...
+    @property
+    def id(self) -> str: ...
+
+
+def check_names(table: Table, policy: Identified, as_sampled: bool) -> bool:
     """Returns whether the log names these options, or this policy. A damaged cell names nothing."""
     found: Counter[str] = Counter()
     for text, count in table.ids.items():
@@ -38,7 +51,7 @@ def check_names(table: Table, policy: PolicyView, as_sampled: bool) -> bool:
     return bool(named & {options, own})
 
 
-def check_actions(label: str, episodes: Episodes, policy: PolicyView) -> None:
+def check_actions(label: str, episodes: Episodes, policy: Identified) -> None:
     """Refuse actions that these options would not have taken, even scaled or rate-limited."""
     rows = np.flatnonzero(~episodes.first)
     rows = rows[:: 1 + len(rows) // MOST_ROWS]

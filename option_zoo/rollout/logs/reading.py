@@ -11,13 +11,12 @@ import numpy as np
 
 from option_zoo.base import OptionZooError, warn
 from option_zoo.base.paths import is_litter, user_path
-from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes, join, with_recall
 from option_zoo.rollout.logs.bags import is_bag, read_bag
 from option_zoo.rollout.logs.cutting import Reward, cut
 from option_zoo.rollout.logs.damage import Damage
 from option_zoo.rollout.logs.header import Names
-from option_zoo.rollout.logs.identity import check_actions, check_names, seen_before
+from option_zoo.rollout.logs.identity import Identified, check_actions, check_names, seen_before
 from option_zoo.rollout.logs.tables import Table, read_csv, read_frame
 
 _TEXT = re.compile(r"\.(csv|tsv)(\.gz|\.zst)?$", re.IGNORECASE)
@@ -36,7 +35,7 @@ class Logs(NamedTuple):
 
 def read_logs(
     sources: Any,
-    policy: PolicyView,
+    policy: Identified,
     as_sampled: bool = False,
     columns: Mapping[Any, str] | None = None,
     reward: Reward | None = None,
