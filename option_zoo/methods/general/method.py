@@ -152,14 +152,16 @@ class QLearner:
         self._hold = settings.hold or (
             1 if layout.action.choices else np.clip(length // 12, 1, usual).item()
         )
-        horizon = 2.5 * (length * self._pace) ** 0.5
+        # A dense reward shows soon what a choice was worth, however slow the body.
+        sparse = any(x.sparse for x in self._waiting)
+        horizon = 2.5 * (length * (self._pace if sparse else 1)) ** 0.5
         self._discount = settings.discount or 1 - 1 / np.clip(horizon, 20, 250)
         if layout.action.choices and not settings.discount:
             self._discount = min(self._discount, 0.97)
 
     @property
     def _pace(self) -> float:
-        """A longer hold than the usual one stretches the other times too."""
+        """A longer hold than the usual one stretches the wait for a reward too."""
         return max(1, self._hold / HOLD)
 
     def _begin(self) -> None:
