@@ -19,7 +19,7 @@ ONNXRUNTIME_ROOT ?= build/onnxruntime
 
 .PHONY: demo test test-oldest lint cards cpp cpp-demo mcu-demo
 
-demo: $(READY)  ## Adapt to a test maze and draw the ant's paths.
+demo: $(READY)  ## Adapt the Go2 and the ant to a maze each, and draw their paths.
 	$(BIN)/python examples/demo.py
 
 test: $(READY) build/oldest-onnxruntime
@@ -54,7 +54,7 @@ build/oldest-onnxruntime: | $(READY)  # The oldest that we support, for one test
 
 build/oldest.txt: pyproject.toml
 	mkdir -p build
-	sed -n 's/^    "\([A-Za-z-]*\)>=\([0-9.]*\).*/\1==\2/p' $< > $@
+	sed -nE 's/^(    |ros = \[)"([A-Za-z-]*)>=([0-9.]*).*/\2==\3/p' $< > $@
 
 build/onnxruntime:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, or set ONNXRUNTIME_ROOT."; exit 1; }

@@ -16,7 +16,7 @@ from control_loop import Controller
 LIMP, STIFF = (0.0, 3.0), (70.0, 4.0)  # kp and kd.
 LYING = np.tile([0.0, 1.25, -2.65], 4)
 MOST_TILT = np.radians(45)
-LATEST = 2.0  # Periods from one reading to the next. The gaits were trained for no longer a delay.
+LATEST = 2.0  # Periods from one command to the next. The gaits were trained for no longer a delay.
 
 
 class UnsafeError(Exception):

@@ -35,6 +35,7 @@ CHECKPOINTS = {
     "fetchpickandplace-mocher-3opt@v1": ("FetchPickAndPlace-v4", {}),
     "fetchpush-mocher-3opt@v1": ("FetchPush-v4", {}),
     "fetchreach-mocher-2opt@v1": ("FetchReach-v4", {}),
+    "go2-famp-7opt@v1": ("option_zoo/Go2-v0", {}),
     "taxi-famp-4opt@v1": TAXI,
     "taxi-famp-4opt@v2": TAXI,
 }
@@ -63,13 +64,14 @@ def batch(source):
 
 def actions(source):
     space, policy, found = environment(source).observation_space, load_policy(source), {}
-    observations = [gym.spaces.unflatten(space, row) for row in batch(source).observations]
+    size, recalled = gym.spaces.flatdim(space), policy.config.architecture.recalled
+    observations = [gym.spaces.unflatten(space, x[:size]) for x in batch(source).observations]
     policy.seed(0)
     for name in ("deterministic", "sampled"):
         state, steps = None, []
         for obs in observations:
             action, state = policy.predict(obs, state, deterministic=name != "sampled")
-            steps.append(np.append(action, state))
+            steps.append(np.append(action, state[:, : state.shape[1] - recalled]))
         found[name] = np.float32(steps)
     return found | {"termination": load(source).termination(observations[7])}
 
