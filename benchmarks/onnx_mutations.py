@@ -1,7 +1,7 @@
 """2,000 seeded mutations of ONNX policies, in 2 GB of memory.
 
-Each must be refused with OptionZooError, or act as onnxruntime does on inputs that the importer's
-own check has not seen. Half have damaged bytes, and half a damaged graph that still parses.
+Each must be refused with OptionZooError, or act as unoptimised onnxruntime does on inputs that
+the importer's own check has not seen. Half have damaged bytes, and half a damaged graph that parses.
 """
 
 import random
@@ -18,6 +18,7 @@ import onnxruntime
 import torch
 
 import option_zoo
+from option_zoo.export.controller import open_session
 from option_zoo.importers.onnx_operators import OPERATORS
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
@@ -75,7 +76,7 @@ def outcome(path, rows):
         options = option_zoo.from_policies({"it": path}, box_env())
     except option_zoo.OptionZooError:
         return "refused", time.perf_counter() - began
-    seconds, session = time.perf_counter() - began, onnxruntime.InferenceSession(path.read_bytes())
+    seconds, session = time.perf_counter() - began, open_session(path.read_bytes(), foreign=True)
     first = session.get_inputs()[0]
     shape = [1] * (len(first.shape) - 1) + [-1]
     theirs = np.array([session.run(None, {first.name: x.reshape(shape)})[0].ravel() for x in rows])

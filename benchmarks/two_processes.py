@@ -1,13 +1,15 @@
-"""FAMP or the warm start on the ant: one process, against two under torchrun.
+"""FAMP or the warm start on the ant, or the Go2's gaits: one process, against two under torchrun.
 
 The weights are compared after one update, since the ant's chaos then magnifies any rounding. The
-next three are timed. Give `famp` or `warm_start`, and keep both cores free.
+next three are timed. Give `famp`, `warm_start` or `aims`, and keep both cores free.
 """
 
+import csv
 import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 from option_zoo import load
 
@@ -16,19 +18,24 @@ SIZES = {
     "famp": "tasks_per_update = 8, tasks_per_pass = 4, outer_episodes = 4, clipped_epochs = 1",
     "warm_start": "batches_per_update = 3, envs_per_task = 12",
 }
-PHASE = f'kind = "{KIND}", {SIZES[KIND]}, env_kwargs.physics = "fast"'
+PHASE = f'kind = "{KIND}", {SIZES.get(KIND)}, env_kwargs.physics = "fast"'
+ANT = ["antmaze-famp-3opt", f"--set=phases=[{{{PHASE}, updates=1}}, {{{PHASE}, updates=3}}]"]
+GO2 = ["go2-famp-7opt", "--set=phases.0.updates=4", "--set=phases.0.batches_per_update=10"]
+GO2 += ["--set=phases.0.ramp_batches=0", "--set=phases.1.updates=1"]
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2"]
 
 
 def train(launcher: list[str]):
     """The model after the first update, and steps a second after that."""
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, *launcher, "-m", "option_zoo", "train", "antmaze-famp-3opt"]
-        command += ["--out", out, f"--set=phases=[{{{PHASE}, updates=1}}, {{{PHASE}, updates=3}}]"]
+        command = [sys.executable, *launcher, "-m", "option_zoo", "train", "--out", out]
+        command += GO2 if KIND == "aims" else ANT
         environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
         subprocess.run([*command, "--quiet"], env=environment, check=True, capture_output=True)
-        timed = load(f"{out}/checkpoint").config.provenance.phases[1]
-        return load(f"{out}/after-0-{KIND}").model, timed.steps / timed.seconds
+        with Path(out, "log.csv").open() as log:
+            timed = [row for row in csv.DictReader(log) if row["kind"] == KIND][1:]
+        steps, seconds = (sum(float(row[key]) for row in timed) for key in ("steps", "seconds"))
+        return load(f"{out}/after-0-{KIND}").model, steps / seconds
 
 
 one, slow = train([])

@@ -129,7 +129,9 @@ def test_each_option_moves_as_it_aims_to(option):
     env.reset(seed=option)
     while not any(env.step(option)[2:4]):
         pass
-    place, heading = (np.array([x[0][key] for x in seen[50:]]) for key in ("achieved_goal", "heading"))
+    place, heading = (
+        np.array([x[0][key] for x in seen[50:]]) for key in ("achieved_goal", "heading")
+    )
     moves = in_body_frame(np.diff(place, axis=0), heading[:-1], heading[1:])
     assert len(moves) == 99
     assert moves.mean(0) / 0.02 == pytest.approx(AIMS[option], abs=0.15)
@@ -167,3 +169,17 @@ def test_the_example_loop_stands_up_walks_and_ends_limp(upset, ending, controlle
 def controller(tmp_path_factory):
     load_policy(NAME).export_onnx(path := tmp_path_factory.mktemp("go2") / "go2.onnx")
     return path
+
+
+def test_a_trial_is_not_cut_short_while_the_body_turns_on_the_spot():
+    """The starting policy reaches every near goal, so long as it is given the time to turn."""
+    env, returns = make_env(GO2, distance=2, seconds=60), []
+
+    def note(row):
+        returns.append(row["policy_return"])
+        if len(returns) == 5:
+            raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        load(NAME).adapt(env, steps=100_000, callback=note)
+    assert returns == [1] * 5

@@ -10,7 +10,7 @@ from option_zoo.rollout.agent import ActorWrapper
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.actor import Actor
 
-MOST_PAIRS = 10
+MOST_PAIRS, PATIENCE = 10, 45
 START_SHARE, END_SHARE = 0.05, 0.1  # Of a budget of steps, at most.
 LEAST_STEPS = 2000  # A smaller budget, unless it holds many episodes, is all for learning.
 
@@ -20,23 +20,25 @@ class Trials:
     """How to run episodes of the policy as it is. The method learns from them too.
 
     One update in `every` is a trial. With `bracket`, so are the first and last few episodes of a
-    call, on the same seeds. A trial may end once the columns `position` have settled.
+    call, on the same seeds. A trial may end once the columns `position` have settled for
+    `patience` steps.
     """
 
     every: int
     deterministic: bool = True
     bracket: bool = True
     position: slice | None = None
+    patience: int = PATIENCE
 
 
 class Settling(ActorWrapper):
     """Notices that the agent has stayed in one place, as at its goal or against a wall."""
 
-    STEPS, STRIDES = 45, 8
+    STRIDES = 8
 
-    def __init__(self, actor: Actor, position: slice) -> None:
+    def __init__(self, actor: Actor, position: slice, patience: int) -> None:
         super().__init__(actor)
-        self._position = position
+        self._position, self._patience = position, patience
 
     def memory(self, rows: int) -> Array:
         """Each episode's number, then the actor's own memory."""
@@ -57,7 +59,7 @@ class Settling(ActorWrapper):
             path = self._paths[number]
             self._strides[number] = stride = max(self._strides[number], math.dist(place, path[-1]))
             path.append(place)
-            recent = path[-self.STEPS :: 4] if len(path) > self.STEPS else ()
+            recent = path[-self._patience :: 4] if len(path) > self._patience else ()
             flags.append(
                 bool(recent) and all(math.dist(place, x) <= self.STRIDES * stride for x in recent)
             )
@@ -66,7 +68,7 @@ class Settling(ActorWrapper):
     def returns(self, episodes: Episodes, limit: int) -> Array:
         """With the rest of a settled episode paid as its last steps were."""
         parts = np.split(episodes.rewards, episodes.lengths.cumsum()[:-1])
-        rates = np.array([part[-self.STEPS * 2 // 3 :].mean() for part in parts])
+        rates = np.array([part[-self._patience * 2 // 3 :].mean() for part in parts])
         return episodes.returns() + rates * (limit - episodes.lengths) * ~episodes.ended_by_task
 
 

@@ -5,6 +5,7 @@ frame or, given a `heading`, in the body's. Every move must be one that can be u
 must be thicker than the landmarks' spacing.
 """
 
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -19,7 +20,7 @@ from option_zoo.methods.graph.steering import Effects, Straight, Turning, in_bod
 from option_zoo.methods.graph.territory import Territory
 from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import MethodSettings
-from option_zoo.methods.trials import Trials
+from option_zoo.methods.trials import PATIENCE, Trials
 from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.actor import Actor
@@ -68,12 +69,13 @@ class Mapper:
     def __init__(self, settings: Graph, old: Hierarchy, goals: Goals) -> None:
         self.episodes_per_update = settings.episodes_per_update
         self._settings, self._goals, self._exploring = settings, goals, False
-        self.trials = Trials(every=10, position=goals.achieved)
         self._size, spec = goals.achieved.stop - goals.achieved.start, old.architecture.observation
         self._fields = {key: Field(key=key, stop=self._size) for key in KEYS}
-        self._heading = slice(0, 0)
+        self._heading, self.trials = slice(0, 0), Trials(every=10, position=goals.achieved)
         for entry in spec.entries if self._size == 2 else ():
             if entry.key == HEADING and entry.size <= 2:
+                # A body that turns on the spot has not settled.
+                self.trials = replace(self.trials, patience=max(PATIENCE, 4 * settings.hold))
                 self._heading = slice(start := spec.offset(HEADING), start + entry.size)
                 self._fields[HEADING] = Field(key=HEADING, stop=entry.size)
         # In the world's frame, and in the body's.
