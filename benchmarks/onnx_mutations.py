@@ -1,7 +1,7 @@
 """2,000 seeded mutations of ONNX policies, in 2 GB of memory.
 
 Each must be refused with OptionZooError, or act as unoptimised onnxruntime does on inputs that
-the importer's own check has not seen. Half have damaged bytes, and half a damaged graph that parses.
+the importer's own check has not seen. Half have damaged bytes, and half a damaged graph.
 """
 
 import random
@@ -70,16 +70,26 @@ def damaged_graph(data, rng):
     return model.SerializeToString()
 
 
+def actions_of(model, rows):
+    session = open_session(model.SerializeToString(), foreign=True)
+    first = session.get_inputs()[0]
+    shape = [1] * (len(first.shape) - 1) + [-1]
+    return np.array([session.run(None, {first.name: x.reshape(shape)})[0].ravel() for x in rows])
+
+
 def outcome(path, rows):
     began = time.perf_counter()
     try:
         options = option_zoo.from_policies({"it": path}, box_env())
     except option_zoo.OptionZooError:
         return "refused", time.perf_counter() - began
-    seconds, session = time.perf_counter() - began, open_session(path.read_bytes(), foreign=True)
-    first = session.get_inputs()[0]
-    shape = [1] * (len(first.shape) - 1) + [-1]
-    theirs = np.array([session.run(None, {first.name: x.reshape(shape)})[0].ravel() for x in rows])
+    seconds, model = time.perf_counter() - began, onnx.load(path)
+    try:
+        theirs = actions_of(model, rows)
+    except onnxruntime.capi.onnxruntime_pybind11_state.InvalidArgument:
+        # Damage to a critic, which shares the file, does not matter.
+        ends = [model.graph.input[0].name], [model.graph.output[0].name]
+        theirs = actions_of(onnx.utils.Extractor(model).extract_model(*ends), rows)
     ours = options.action_distribution(rows).mean[:, 0].numpy()
     close = abs(ours - theirs) <= 1e-4 * abs(theirs).max(1, keepdims=True).clip(1)
     return "faithful" if close.all() else "UNFAITHFUL", seconds

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -25,6 +26,7 @@ os.environ.update(
     no_proxy="127.0.0.1",
 )
 torch.set_num_threads(1)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts by ignoring it.
 
 
 @pytest.fixture

@@ -109,16 +109,19 @@ PINS |= {f"adapt-{name}": partial(adaptation, name) for name in (*UPDATES, "grap
 PINS |= {f"run-{kind}": partial(run, kind) for kind in SHORT}
 
 
-def schema_keys(annotation):
+def schema_keys(annotation, outer=()):
     """Every key that a schema takes, at any depth, as "Class.key = default"."""
+    if annotation in outer:  # A feature may hold a feature.
+        return
+    outer = (*outer, annotation)
     for name, field in getattr(annotation, "model_fields", {}).items():
         default = "" if field.is_required() else field.get_default(call_default_factory=True)
         plain = isinstance(default, str | int | float | None)
         yield f"{annotation.__name__}.{name} = {default if plain else '...'}"
-        yield from schema_keys(field.annotation)
+        yield from schema_keys(field.annotation, outer)
     kinds = vars(annotation).get("kinds", {}) if isinstance(annotation, type) else {}
     for inner in (*typing.get_args(annotation), *kinds.values()):
-        yield from schema_keys(inner)
+        yield from schema_keys(inner, outer)
 
 
 def surface():
@@ -127,6 +130,8 @@ def surface():
     for name in option_zoo.__all__:
         if inspect.isfunction(thing := getattr(option_zoo, name)):
             calls[name] = thing
+            continue
+        if not inspect.isclass(thing):
             continue
         members = {
             *(k for c in thing.__mro__ if "option_zoo" in c.__module__ for k in vars(c)),

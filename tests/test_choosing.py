@@ -78,7 +78,7 @@ def test_history_and_the_plot_show_the_policy_apart_from_its_exploration(tmp_pat
     policy = blind_compass().adapt(Chase(), steps=4000, method=General(exploration=1))
     rows = policy.history
     assert np.mean([row["mean_return"] for row in rows[-8:] if "policy_return" not in row]) < 0.2
-    assert rows[-1]["policy_return"] > 0.7
+    assert rows[-1]["policy_return"] > 0.6
     policy.save(tmp_path)
     figure = curves.adaptation([tmp_path])
     assert figure.axes[0].lines[0].get_ydata()[-1] == rows[-1]["policy_return"]

@@ -11,7 +11,10 @@ from scipy.spatial.transform import Rotation
 
 from option_zoo import OptionZooError, load, load_policy, make_env
 from option_zoo.envs.go2.figures import POSE
+from option_zoo.methods import make_rule
 from option_zoo.methods.graph.steering import Turning, in_body_frame
+from option_zoo.methods.trials import Settling
+from option_zoo.runtime.actor import Actor
 from option_zoo.runtime.ops import NUMPY
 
 GO2, NAME = "option_zoo/Go2-v0", "go2-famp-7opt"
@@ -171,15 +174,12 @@ def controller(tmp_path_factory):
     return path
 
 
-def test_a_trial_is_not_cut_short_while_the_body_turns_on_the_spot():
-    """The starting policy reaches every near goal, so long as it is given the time to turn."""
-    env, returns = make_env(GO2, distance=2, seconds=60), []
-
-    def note(row):
-        returns.append(row["policy_return"])
-        if len(returns) == 5:
-            raise TimeoutError
-
-    with pytest.raises(TimeoutError):
-        load(NAME).adapt(env, steps=100_000, callback=note)
-    assert returns == [1] * 5
+def test_a_trial_outlasts_a_half_turn_on_the_spot_but_not_a_long_stop():
+    policy, env = load_policy(NAME), make_env(GO2)
+    trials = make_rule(policy.config.adaptation).for_task(policy, env, 0).trials
+    agent = Settling(Actor(policy.hierarchy, None), trials.position, trials.patience)
+    layout = policy.config.architecture
+    seen = np.ones((1, layout.observation.size + layout.recalled), np.float32)
+    agent.start(seen, np.zeros(1, int), agent.memory(1))
+    stops = [agent.stop(seen).item() for _ in range(250)]
+    assert np.pi / 0.02 < stops.index(True)

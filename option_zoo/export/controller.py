@@ -1,6 +1,7 @@
 """Running a controller file with onnxruntime."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,10 +36,17 @@ def open_session(data: bytes, foreign: bool = False) -> Any:
         )
 
 
+def _optimised_if_possible(data: bytes) -> Any:
+    """The optimiser of onnxruntime 1.19 breaks the controllers of our first release."""
+    with suppress(Exception):
+        return open_session(data)
+    return open_session(data, foreign=True)
+
+
 class Controller:
     def __init__(self, data: bytes, source: str) -> None:
         try:
-            self._session = open_session(data)
+            self._session = _optimised_if_possible(data)
         except Exception as error:  # onnxruntime's errors share no narrower base.
             raise OptionZooError(f"{source} is not a usable ONNX file: {error}") from None
         properties = self._session.get_modelmeta().custom_metadata_map

@@ -17,7 +17,7 @@ class Routes:
 
     def __init__(self, points: Array, edges: Array, lookahead: float) -> None:
         self.points, self._lookahead = points, lookahead
-        starts, ends = np.concatenate([edges, edges[:, ::-1]]).T
+        starts, ends = np.concatenate([edges, edges[:, ::-1]], dtype=np.int32).T
         lengths = np.linalg.norm(points[starts] - points[ends], axis=1) + 1e-9
         self.lengths = scipy.sparse.csr_array((lengths, (starts, ends)), (len(points),) * 2)
         self._rows: dict[int, tuple[Array, Array]] = {}
