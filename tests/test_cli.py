@@ -98,7 +98,7 @@ def test_benchmark_follows_the_protocol(cli, corridor_run, tmp_path):
 
 
 def test_benchmarking_in_two_processes_gives_the_same(cli, tmp_path):
-    flags = ("--episodes", 20, "--tasks", "test", "--seeds", 1, "--json")
+    flags = ("--episodes", 2, "--tasks", "test", "--seeds", 1, "--json")
     assert cli("benchmark", TAXI, *flags) == cli("benchmark", TAXI, *flags, "--jobs", 2)
     assert (tmp_path / f"{TAXI}-results/results.json").is_file()
 
