@@ -12,13 +12,13 @@ import time
 from pathlib import Path
 
 from option_zoo.training.run import runner
-from option_zoo.training.run.recipe import read_recipe
+from option_zoo.training.run.recipe import RECIPES, read_recipe
 
 WARM = {"kind": "warm_start", "updates": 24, "batches_per_update": 1, "envs_per_task": 1}
 FAMP = {"kind": "famp", "updates": 24, "tasks_per_update": 2, "learn_step_size": True}
 GOALS = {"updates": 24, "episodes_per_update": 2}
 FLAT = {"updates": 40, "envs": 2, "minibatches": 2, "env_kwargs": {"physics": "fast"}}
-AIMS = read_recipe("go2-famp-7opt").phases[0].model_dump(mode="json")
+AIMS = read_recipe(RECIPES / "go2-famp-7opt.toml").phases[0].model_dump(mode="json")
 AIMS |= {"updates": 40, "envs": 8, "batches_per_update": 1, "clone_steps": 5}
 RUNS = {
     "warm_start": ("taxi-famp-4opt", [{**WARM, "minibatches": 4}]),
