@@ -11,6 +11,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+from safetensors.numpy import load_file
+
 from option_zoo.training.run import runner
 from option_zoo.training.run.recipe import RECIPES, read_recipe
 
@@ -44,7 +47,8 @@ RUNS = {
 def train(kind: str, folder: Path) -> None:
     runner.SECONDS_BETWEEN_SNAPSHOTS = 0
     overrides = {"phases": RUNS[kind][1], "tasks.max_episode_steps": 50}
-    runner.train(RUNS[kind][0], folder, resume=True, overrides=overrides, progress=False)
+    plan = runner.read_plan(RUNS[kind][0], None, overrides)
+    runner.run_plan(*plan, folder, resume=True, progress=False)
 
 
 def main() -> None:
@@ -70,12 +74,12 @@ def main() -> None:
                 process.join()
                 kills += process.exitcode == -signal.SIGKILL
             start(kind, broken).join()
-            files = (
-                sorted(x.rglob("model.safetensors")) or sorted(x.glob("*.safetensors"))
-                for x in (whole, broken)
+            name = (
+                "baseline.safetensors" if kind in ("ppo", "rl2") else "checkpoint/model.safetensors"
             )
-            hashes = {each[-1].read_bytes() for each in files}
-            print(f"{kind}: {kills} kills, {'the same' if len(hashes) == 1 else 'OTHER'} weights")
+            first, second = (load_file(x / name) for x in (whole, broken))
+            same = all(np.array_equal(first[key], second[key]) for key in first | second)
+            print(f"{kind}: {kills} kills, {'the same' if same else 'OTHER'} weights")
 
 
 if __name__ == "__main__":
