@@ -59,11 +59,12 @@ def usual_moves(sums: Tensor, options: int) -> Tensor:
 
 
 def option_values(
-    sums: Sums, moves: Tensor, precision: Tensor, trust: Tensor | float
+    sums: Sums, moves: Tensor, precision: Tensor, trust: Tensor | float, caution: float = 0
 ) -> tuple[Tensor, float]:
     """Q [F, K] in units of a typical option's best pay, and the share of variance that G explains.
 
-    `precision` [F, F] is that of G's prior. Q's prior counts as `trust` steps at each feature.
+    `precision` [F, F] is that of G's prior. Q's prior counts as `trust` steps at each feature, and
+    is lowered by the share `caution`, so that what has worked beats what only should.
     The signal is the reward if it pays for moving, or its change if it pays for being somewhere.
     """
     slopes, values, _, squares = (each.double() for each in sums)
@@ -83,6 +84,7 @@ def option_values(
     pay, constant = fits[:-1, signal].view(len(precision), -1), fits[-1, signal]
 
     prior = (pay @ moves.T).flatten()
+    prior = prior - caution * prior.relu()
     earned = values[:-TAIL, signal - 2] - constant * values[:-TAIL, -TAIL]
     at = values.diagonal()[:-TAIL].nonzero()[:, 0]  # Elsewhere the prior stands.
     gram = values.index_select(0, at).index_select(1, at) + trust * torch.eye(len(at)).to(slopes)

@@ -43,6 +43,7 @@ class Motion(Differentiable):
     episodes_per_update: PositiveInt = 1
     sharpness: PositiveFloat = 4.5
     trust: PositiveFloat = 10.0
+    caution: float = Field(0.0, ge=0, lt=1, exclude_if=lambda share: not share)
     moves: dict[str, tuple[tuple[float, ...], ...]] = Field(default_factory=dict)
     foresight: NonNegativeFloat = 35.0
     lag: float = Field(0.93, ge=0, lt=1)
@@ -129,7 +130,7 @@ class Motion(Differentiable):
             old = [kept * before[name][task] if name in before else 0 for name in SUMS]
             sums.append(Sums(*(a + b for a, b in zip(old, new, strict=True))))
             moves = self._moves(model, sums[-1].moves)
-            values, share = option_values(sums[-1], moves, precision, rates["trust"])
+            values, share = option_values(sums[-1], moves, precision, rates["trust"], self.caution)
             if bumps is not None:
                 shifts = self.foresight * moves.detach() / moves.new_tensor(bumps.spacing)
                 values = with_foresight(values, bumps.grid, shifts)

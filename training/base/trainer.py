@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from option_zoo.base import Array, OptionZooError, Schema, suggest
@@ -18,6 +18,9 @@ from option_zoo.runtime.hierarchy import part_of, prefixed
 from .family import Family, Task
 from .symmetry import Symmetry
 from .team import Team
+
+# What each decision is charged, so that options last (Harb et al., 2018). Recipes omit a 0.
+DeliberationCost = Annotated[NonNegativeFloat, Field(exclude_if=lambda cost: not cost)]
 
 
 class Phase(Schema):

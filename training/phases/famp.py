@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from option_zoo.base import Array, OptionZooError
@@ -25,7 +25,7 @@ from option_zoo.runtime.actor import Actor
 from option_zoo.spec.config import Adaptation
 
 from ..base.family import Task
-from ..base.trainer import Context, Phase, Trainer, draw_tasks, trains
+from ..base.trainer import Context, DeliberationCost, Phase, Trainer, draw_tasks, trains
 from .clipped_steps import ClippedSteps
 
 
@@ -51,7 +51,8 @@ class FampPhase(Phase):
     clipped_learning_rate: PositiveFloat = 3e-4
     clipped_terminations: bool = True
     train_sub_policies: bool = Field(True, exclude_if=bool)
-    deliberation_cost: NonNegativeFloat = Field(0, exclude_if=lambda cost: not cost)
+    deliberation_cost: DeliberationCost = 0
+    second_order: bool = Field(True, exclude_if=bool)
 
     def inner_rule(self, context: Context) -> Differentiable:
         named = [make_rule(Adaptation(method=self.inner_method))] if self.inner_method else []
@@ -71,6 +72,8 @@ class FampPhase(Phase):
     def check(self, context: Context) -> None:
         model = context.model
         self.inner_rule(context).check(model.architecture)
+        if self.learn_step_size and not self.second_order:
+            raise OptionZooError("Step sizes are learned through the inner step: set second_order.")
         if model.termination is None and (
             model.architecture.sub_policy.frozen or not self.train_sub_policies
         ):
@@ -88,15 +91,21 @@ def meta_objective(
     inner_steps: int,
     dice_lambda: float,
     outer_advantages: Callable[[Batch], Tensor],
+    second_order: bool = True,
 ) -> Tensor:
     """Equation 5 of the paper, summed over tasks: its gradient is the meta-gradient.
 
-    `sample(high_level, is_last)` runs each task's high-level policy on that task.
+    `sample(high_level, is_last)` runs each task's high-level policy on that task. Without the
+    `second_order` term, the adapted policies count as constants.
     """
     start = model.high_level.weights()
     high_level = {name: value.detach().repeat_interleave(tasks, 0) for name, value in start.items()}
     for _ in range(inner_steps):
-        high_level = rule.step(model, high_level, sample(high_level, False), rates, dice_lambda)
+        batch = sample(high_level, False)
+        through = dice_lambda if second_order else None
+        high_level = rule.step(model, high_level, batch, rates, through)
+        if not second_order:
+            high_level = {name: value.detach() for name, value in high_level.items()}
     batch = sample(high_level, True)
     return objective(model, high_level, batch, outer_advantages(batch), dice_lambda)
 
@@ -228,7 +237,7 @@ class Famp(Trainer):
         advantages: list[Tensor] = []
 
         def outer_advantages(batch: Batch) -> Tensor:
-            costs = phase.deliberation_cost * batch.episodes.decided  # Harb et al. (2018).
+            costs = phase.deliberation_cost * batch.episodes.decided
             charged = replace(batch.episodes, rewards=batch.episodes.rewards - costs)
             advantages.append(estimate(context.model, replace(batch, episodes=charged)))
             return advantages[0]
@@ -247,6 +256,7 @@ class Famp(Trainer):
                 phase.inner_steps,
                 phase.dice_lambda,
                 outer_advantages,
+                phase.second_order,
             )
         (-value / phase.tasks_per_update).backward()
         first, last = sample.batches[0].episodes, sample.batches[-1].episodes

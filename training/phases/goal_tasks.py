@@ -15,7 +15,14 @@ from option_zoo.rollout.collector import Collector
 from option_zoo.rollout.episodes import Episodes, join
 from option_zoo.runtime.actor import Actor
 
-from ..base.trainer import Context, Phase
+from ..base.trainer import Context, DeliberationCost, Phase
+
+
+def refuse_team(context: Context) -> None:
+    if context.team.size > 1:
+        raise OptionZooError(
+            "MOC-HER trains in one process. Start it without torchrun, one seed a process."
+        )
 
 
 class GoalPhase(Phase):
@@ -25,13 +32,11 @@ class GoalPhase(Phase):
     copies: NonNegativeInt = 4
     strategy: Strategy = "future"
     least_std: PositiveFloat = 0.1
+    deliberation_cost: DeliberationCost = 0
 
     def check(self, context: Context) -> None:
         """Run one episode of each task, to see that its `compute_reward` gives its rewards."""
-        if context.team.size > 1:
-            raise OptionZooError(
-                "MOC-HER trains in one process. Start it without torchrun, one seed a process."
-            )
+        refuse_team(context)
         for task in self.select(context.tasks):
             with closing(context.family.make(task, **self.env_kwargs)) as env:
                 goals, rng = Goals(env, "MOC-HER"), generator(0)

@@ -117,11 +117,11 @@ class Moc(Trainer):
             *(torch.as_tensor(x[kept.ravel()], device=self._context.device) for x in columns)
         )
 
-    def _arrival(self, obs: Tensor, previous: Tensor) -> tuple[Tensor, Tensor]:
-        """p(ω̃ | s, ω̄) and log μ."""
+    def _arrival(self, obs: Tensor, previous: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """p(ω̃ | s, ω̄), log μ, and β(s, ω̄) where an option was running."""
         log_mu = self._model.high_level(obs)[:, 0].log_softmax(1)
         beta = self._model.termination_probability(obs).gather(1, previous.clamp_min(0)[:, None])
-        return moc.arrival(beta[:, 0], log_mu.exp(), previous), log_mu
+        return moc.arrival(beta[:, 0], log_mu.exp(), previous), log_mu, beta[:, 0] * (previous >= 0)
 
     @torch.no_grad()
     def _targets(self, steps: _Steps) -> _Rows:
@@ -163,12 +163,13 @@ class Moc(Trainer):
         phase, rows = self._phase, _Rows(*(each[part] for each in every))
         log_ratio = self._model.action_log_prob(rows.obs, rows.actions) - rows.log_denominator
         ratio = log_ratio.clamp(-20, 10).exp()
-        odds, log_mu = self._arrival(rows.obs, rows.previous)
+        odds, log_mu, beta = self._arrival(rows.obs, rows.previous)
         q = self._critic(rows.obs)
         return (
             moc.policy_loss(ratio, rows.advantages, rows.weights, phase.clip)
             + moc.value_loss(q, rows.returns, ratio.detach(), rows.weights)
             + moc.choice_loss(odds, rows.option_advantages)
+            + phase.deliberation_cost * beta.mean()
             + phase.choice_entropy * (log_mu.exp() * log_mu).sum(1).mean()
         )
 

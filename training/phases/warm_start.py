@@ -1,6 +1,6 @@
 """The joint warm start: PPO on shared options under one high-level policy for each task.
 
-No option is told what to do. The per-task policies and the critic are dropped at the end.
+Only `hints` tell an option what to do. The per-task policies and the critic are dropped at the end.
 """
 
 import math
@@ -28,7 +28,7 @@ from option_zoo.runtime.networks import first_layer
 from option_zoo.spec.architecture import Architecture
 from option_zoo.spec.parts import AnyNetwork, Network
 
-from ..base.trainer import Context, Phase, StdCeiling, Trainer, trains
+from ..base.trainer import Context, DeliberationCost, Phase, StdCeiling, Trainer, trains
 
 
 class JointPhase(Phase):
@@ -54,12 +54,20 @@ class JointPhase(Phase):
     action_entropy: NonNegativeFloat = 0.0
     std_ceiling: StdCeiling | None = None
     high_level: AnyNetwork | None = None
+    deliberation_cost: DeliberationCost = 0
+    hints: tuple[NonNegativeInt, ...] | None = None
 
     def check(self, context: Context) -> None:
         high_level = _with_high_level(context.model, self.high_level, 0).high_level
         if self.high_level is not None and "mean" in high_level.stored:
             raise OptionZooError("The warm start's own high_level cannot have a normaliser.")
         context.check_fields(*self.critic_fields, label="critic field")
+        tasks, options = len(self.select(context.tasks)), context.model.count
+        if self.hints is not None and (len(self.hints) != tasks or max(self.hints) >= options):
+            raise OptionZooError(
+                f"hints must give an option from 0 to {options - 1} for each of the phase's "
+                f"{tasks} tasks."
+            )
 
 
 class WarmStartPhase(JointPhase):
@@ -211,8 +219,9 @@ class WarmStart(Trainer):
         )
         returns = of_option + v_t
         of_action = returns - q_t.gather(1, chosen)[:, 0]
+        self._spread = of_action.std() + 1e-8
         advantages = torch.stack([of_option, of_action], 1)
-        advantages = (advantages - advantages.mean(0)) / (of_action.std() + 1e-8)
+        advantages = (advantages - advantages.mean(0)) / self._spread
         self._returns.add(returns[:, None], self._context.team.mean)
         mean, std = self._returns.get(1e-3)
         old_option = odds.gather(1, chosen).clamp_min(1e-12).log()
@@ -241,6 +250,10 @@ class WarmStart(Trainer):
             target = torch.full_like(logit, phase.termination_target)
             pull = nn.functional.binary_cross_entropy_with_logits(logit, target)
             loss += phase.termination_pull * pull
+            if phase.deliberation_cost:  # The margin of Harb et al., on the advantages' scale.
+                loss += phase.deliberation_cost / self._spread * logit.sigmoid().mean()
+        if phase.hints is not None:
+            loss += left * nn.functional.nll_loss(log_mu, task.new_tensor(phase.hints)[task])
         return loss
 
     def _learn(self, data: _Steps, left: float, rng: np.random.Generator) -> None:
