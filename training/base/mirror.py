@@ -38,5 +38,7 @@ def tie(parameter: Tensor, inputs: Mirror | None, outputs: Mirror) -> RemovableH
     def symmetric(x: Tensor) -> Tensor:
         return (x + outputs(x if inputs is None else inputs(x.mT).mT)) / 2
 
-    parameter.data.copy_(symmetric(parameter.data))
+    # Adam's rounding leaves them a little uneven, and a resumed run must find them as they were.
+    if not torch.allclose(even := symmetric(parameter.data), parameter.data, atol=1e-3):
+        parameter.data.copy_(even)
     return parameter.register_hook(symmetric)
