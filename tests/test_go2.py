@@ -177,9 +177,10 @@ def controller(tmp_path_factory):
 def test_a_trial_outlasts_a_half_turn_on_the_spot_but_not_a_long_stop():
     policy, env = load_policy(NAME), make_env(GO2)
     trials = make_rule(policy.config.adaptation).for_task(policy, env, 0).trials
-    agent = Settling(Actor(policy.hierarchy, None), trials.position, trials.patience)
+    agent = Settling(Actor(policy.hierarchy, None), trials)
     layout = policy.config.architecture
     seen = np.ones((1, layout.observation.size + layout.recalled), np.float32)
+    seen[:, trials.goal] = 3
     agent.start(seen, np.zeros(1, int), agent.memory(1))
     stops = [agent.stop(seen).item() for _ in range(250)]
     assert np.pi / 0.02 < stops.index(True)

@@ -191,7 +191,7 @@ class _Adaptation(Generic[P]):
             hierarchy = self._start.hierarchy if turn.role == "first" else hierarchy
             agent, collector.stop = Actor(hierarchy, None if trials.deterministic else rng), None
             if trials.position is not None and (limit := self._schedule.settling_limit):
-                agent = Settling(agent, trials.position, trials.patience)
+                agent = Settling(agent, trials)
                 collector.stop = agent.stop
         seeds = draw_seeds(rng, turn.episodes)
         if turn.role in ("first", "last"):

@@ -1,6 +1,7 @@
 """Measuring the policy itself while a method explores, and comparing it with its start."""
 
 import math
+import operator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +12,7 @@ from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.actor import Actor
 
 MOST_PAIRS, PATIENCE = 10, 45
+STALL = 4  # Times the patience. A body may be turning on the spot, or caught on a corner.
 START_SHARE, END_SHARE = 0.05, 0.1  # Of a budget of steps, at most.
 LEAST_STEPS = 2000  # A smaller budget, unless it holds many episodes, is all for learning.
 
@@ -21,13 +23,14 @@ class Trials:
 
     One update in `every` is a trial. With `bracket`, so are the first and last few episodes of a
     call, on the same seeds. A trial may end once the columns `position` have settled for
-    `patience` steps.
+    `patience` steps at the columns `goal`, or for longer anywhere else.
     """
 
     every: int
     deterministic: bool = True
     bracket: bool = True
     position: slice | None = None
+    goal: slice | None = None
     patience: int = PATIENCE
 
 
@@ -36,9 +39,9 @@ class Settling(ActorWrapper):
 
     STRIDES = 8
 
-    def __init__(self, actor: Actor, position: slice, patience: int) -> None:
+    def __init__(self, actor: Actor, trials: Trials) -> None:
         super().__init__(actor)
-        self._position, self._patience = position, patience
+        self._position, self._goal, self._patience = trials.position, trials.goal, trials.patience
 
     def memory(self, rows: int) -> Array:
         """Each episode's number, then the actor's own memory."""
@@ -55,14 +58,15 @@ class Settling(ActorWrapper):
 
     def stop(self, seen: Array) -> Array:
         flags = []
-        for number, place in zip(self._live, seen[:, self._position].tolist(), strict=True):
+        places, goals = (seen[:, each].tolist() for each in (self._position, self._goal))
+        for number, place, goal in zip(self._live, places, goals, strict=True):
             path = self._paths[number]
-            self._strides[number] = stride = max(self._strides[number], math.dist(place, path[-1]))
+            self._strides[number] = max(self._strides[number], math.dist(place, path[-1]))
             path.append(place)
-            recent = path[-self._patience :: 4] if len(path) > self._patience else ()
-            flags.append(
-                bool(recent) and all(math.dist(place, x) <= self.STRIDES * stride for x in recent)
-            )
+            radius = self.STRIDES * self._strides[number]
+            wait = self._patience * (1 if math.dist(place, goal) <= radius else STALL)
+            recent = path[-wait::4] if len(path) > wait else ()
+            flags.append(bool(recent) and all(math.dist(place, x) <= radius for x in recent))
         return np.array(flags)
 
     def returns(self, episodes: Episodes, limit: int) -> Array:
@@ -100,11 +104,17 @@ class Scores:
         return float(np.mean(self.last) - np.mean(self.first)), error, count
 
     @property
+    def _losses(self) -> int:
+        """The pairs in which the start did better. With a sparse reward, most are ties."""
+        return sum(map(operator.gt, self.first, self.paired))
+
+    @property
     def unbeaten(self) -> bool:
         """Whether there were episodes enough to show a gain, and they did not."""
         gain, error, count = self._gain()
         if self.paired:
-            return count >= 3 and gain <= (1.3 * error if count >= 6 else 0)
+            doubtful = count >= 6 and self._losses > 0
+            return count >= 3 and gain <= 1.3 * error * doubtful
         return count > 0 and gain <= error / 2
 
     @property
@@ -112,7 +122,7 @@ class Scores:
         """The fewer the episodes, the clearer the loss must be: a start can be lucky."""
         gain, error, count = self._gain()
         if count >= 8 and self.paired:
-            return gain < 0
+            return gain < 0 and self._losses > 1
         return count > 0 and -gain > max(
             (2 if count >= 4 else 4) * error, abs(np.mean(self.first)) / 4
         )

@@ -5,7 +5,6 @@ frame or, given a `heading`, in the body's. Every move must be one that can be u
 must be thicker than the landmarks' spacing.
 """
 
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -20,7 +19,7 @@ from option_zoo.methods.graph.steering import Effects, Straight, Turning, in_bod
 from option_zoo.methods.graph.territory import Territory
 from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import MethodSettings
-from option_zoo.methods.trials import PATIENCE, Trials
+from option_zoo.methods.trials import Trials
 from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.actor import Actor
@@ -71,11 +70,10 @@ class Mapper:
         self._settings, self._goals, self._exploring = settings, goals, False
         self._size, spec = goals.achieved.stop - goals.achieved.start, old.architecture.observation
         self._fields = {key: Field(key=key, stop=self._size) for key in KEYS}
-        self._heading, self.trials = slice(0, 0), Trials(every=10, position=goals.achieved)
+        self._heading = slice(0, 0)
+        self.trials = Trials(every=25, position=goals.achieved, goal=goals.desired)
         for entry in spec.entries if self._size == 2 else ():
             if entry.key == HEADING and entry.size <= 2:
-                # A body that turns on the spot has not settled.
-                self.trials = replace(self.trials, patience=max(PATIENCE, 4 * settings.hold))
                 self._heading = slice(start := spec.offset(HEADING), start + entry.size)
                 self._fields[HEADING] = Field(key=HEADING, stop=entry.size)
         # In the world's frame, and in the body's.
@@ -114,8 +112,10 @@ class Mapper:
             if explored:  # A trial may spend its time against a wall.
                 for effects, own in zip(self._effects, moves, strict=False):
                     effects.add(episodes.options[steps], own[steps])
+            # An explorer has mapped its own way. A trial's would leave islands that trap the agent.
+            wanted = not self._known if explored else territory.touches(before[steps])
             here = None
-            for position in () if explored and self._known else before[steps]:
+            for position in before[steps] if wanted else ():
                 here = territory.visit(position, here)
         steering, explained = self._steering(territory.places.spacing)
         tried = self._effects[0].steps >= self._settings.trial_steps
@@ -134,7 +134,8 @@ class Mapper:
                 old.high_level,
                 policy.hierarchy.part("high_level"),
             )  # Too few steps to overrule it.
-        points, edges = territory.points, territory.edges
+        # A graph needs a landmark, even if only trials have run so far.
+        points, edges = territory.points if len(territory.points) else before[:1], territory.edges
         return Update(
             weights,
             state={},

@@ -38,6 +38,10 @@ class Territory:
         self._edges |= {min(here, other) * MOST_LANDMARKS + max(here, other) for other in others}
         return here
 
+    def touches(self, path: Array) -> bool:
+        """Whether it passes any landmark."""
+        return bool((cdist(path, self.points) <= self.places.spacing).any())
+
     def failed(self, probe: Array) -> None:
         """Remember a place that could not be reached."""
         self._failures = np.vstack([self._failures, probe])
