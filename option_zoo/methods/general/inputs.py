@@ -44,7 +44,7 @@ def choose_inputs(
     for name, field in groups.items():
         columns = np.array(spec.columns(name))
         # Beside a large body, short entries such as a gyro belong to it too. A place does not.
-        place_like = sizes[field.key] < SHORT and (slow[columns].all() or field.key in KEYS)
+        place_like = field.key in KEYS or (sizes[field.key] < SHORT and slow[columns].all())
         gait = np.isin(columns, own).any() and large and not place_like
         unread_tail = field.key in read and field.size > LONGEST_LIST
         one_hot = flags[columns].all() and (seen[:, columns].sum(1) == 1).all()

@@ -16,6 +16,7 @@ CLIP = 10.0
 FEW = 5  # Episodes.
 RUN, TRACE = 4, 0.6  # A target looks so many windows ahead, each counting so much less.
 WIDENING = 0.5  # Of the gaps between options: advantage learning (Bellemare et al., 2016).
+STILL = 0.03  # Inputs that change by fewer standard deviations than this have not changed.
 # Logits for each unit of value. The policy is then all but greedy, even when it samples.
 SHARPNESS = 300.0
 
@@ -95,9 +96,9 @@ class OptionValues:
         """One round: targets for all the windows, then a step for each row of `order`."""
         numbers, features, online = self.numbers, self._expand(windows.before), self._nets["online"]
         self._normalise(features)
-        if (targets := self._targets(windows, discount)) is None:
-            return
         x, one_hots = self._inputs(features), np.eye(self._options, dtype=np.float32)
+        if (targets := self._targets(windows, x, discount)) is None:
+            return
         q = self._values(x).mean(0)
         targets -= WIDENING * (q.max(0) - q[windows.option, np.arange(len(x))])
         for rows in order:
@@ -107,7 +108,7 @@ class OptionValues:
         numbers["rounds"] += 1
         numbers["average"] += share * (numbers["online"] - numbers["average"])
 
-    def _targets(self, windows: Windows, discount: float) -> Array | None:
+    def _targets(self, windows: Windows, before: Array, discount: float) -> Array | None:
         """None until the reward has varied."""
         centre, scale = self.numbers["centre"].item(), self.numbers["scale"]
         onward = discount ** windows.steps.astype(np.float64) * ~windows.terminated
@@ -117,11 +118,16 @@ class OptionValues:
             scale[:] = 5 * pay.std() * (np.ptp(pay) > 1e-5 * abs(windows.pay).max())
             if not scale.item():
                 return None
-        q, each = self._values(self._inputs(self._expand(windows.after))), np.arange(len(pay))
+        after, each = self._inputs(self._expand(windows.after)), np.arange(len(pay))
+        q = self._values(after)
+        # Where an option changes nothing, the policy would choose it again, for ever. Valuing it so
+        # is the consistent operator of Bellemare et al. (2016).
+        switch = windows.switch * (np.square(after - before).mean(1) > STILL**2)
         best = np.take_along_axis(np.roll(q, 1, 0), q.argmax(1)[:, None], 1).mean(0)[0]
         q = q.mean(0)
         held = q[windows.option, each]
-        own = pay / scale + onward * (held + windows.switch * (best - held))
+        # The gaps are learned widened. Carried on as they are, they would grow without end.
+        own = pay / scale + onward * (best - (1 - switch) * (1 - WIDENING) * (best - held))
         # Along a run of windows, later errors count too: Q*(λ) of Harutyunyan et al. (2016).
         following = q[np.roll(windows.option, -1), each]
         trace, targets = TRACE * onward * (windows.next > 0), own
