@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -27,18 +27,44 @@ from option_zoo.storage.documents import changes_to, is_the_users
 from option_zoo.storage.folder import CARD, RESULTS, RESULTS_CSV, read_config
 from option_zoo.storage.zoo import is_path, locate
 
+ASK_FOR_TASKS = (
+    "FAMP needs a family of tasks that call for different behaviours. Give each one's keyword "
+    "arguments to the environment with --tasks, as in '[{speed=1}, {speed=-1}]'."
+)
+
 
 def recipe(
     algorithm: Annotated[Literal["famp", "moc-her"], typer.Argument(case_sensitive=False)],
     env: Annotated[str, typer.Option(help="A Gymnasium id, or module:function.")],
     env_arg: EnvArgs = None,
+    tasks: Annotated[
+        str | None, typer.Option(help="The family to train on, as in '[{speed=1}, {speed=-1}]'.")
+    ] = None,
+    validation: Annotated[
+        str | None, typer.Option(help="Other tasks, on which `train` tries the result.")
+    ] = None,
 ) -> None:
-    """Print a commented starter recipe for an environment."""
+    """Print a commented starter recipe for an environment and a family of its tasks."""
     kwargs = key_values(env_arg)
+    if tasks is None and algorithm == "famp":
+        print(ASK_FOR_TASKS, file=sys.stderr)
+        if sys.stdin.isatty() and sys.stderr.isatty():
+            tasks = typer.prompt("Tasks", default="[{}]", err=True)
+    family, held_out = _task_list("--tasks", tasks), _task_list("--validation", validation)
     from option_zoo.training.starter import starter_recipe
 
     # TOML is UTF-8, whatever the terminal or a redirection would use.
-    typer.echo(starter_recipe(algorithm, env, kwargs).encode(), nl=False)
+    typer.echo(starter_recipe(algorithm, env, kwargs, family, held_out).encode(), nl=False)
+
+
+def _task_list(flag: str, text: str | None) -> list[dict[str, Any]]:
+    tasks = [] if text is None else key_values([f"tasks={text}"])["tasks"]
+    if not isinstance(tasks, list) or not all(isinstance(each, dict) for each in tasks):
+        raise OptionZooError(
+            f"{flag} needs a table of keyword arguments for each task, as in "
+            f"'[{{speed=1}}, {{speed=-1}}]', not {text!r}."
+        )
+    return tasks
 
 
 def train(
@@ -53,11 +79,13 @@ def train(
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last snapshot.")] = False,
     allow_import: AllowImport = False,
     device: Annotated[str, typer.Option(help="Where gradients are computed, as in cuda.")] = "cpu",
+    judge: Annotated[bool, typer.Option(help="End by trying whether adapting helps.")] = True,
     quiet: Quiet = False,
     json: Json = False,
 ) -> None:
     """Train options from a recipe, and leave them in OUT/checkpoint."""
     overrides = key_values(settings)
+    from option_zoo.training import verdict
     from option_zoo.training.run import runner
 
     try:
@@ -71,8 +99,15 @@ def train(
     else:
         kind, place, steps = "checkpoint", out / "checkpoint", result.config.provenance.steps
     text = f"Trained {plan.name} in {steps:,} steps: {place}"
-    if "MASTER_ADDR" not in os.environ or os.environ.get("RANK", "0") == "0":
-        report({kind: str(place), "steps": steps}, json, text)
+    if "MASTER_ADDR" in os.environ and os.environ.get("RANK", "0") != "0":
+        return
+    facts: dict[str, Any] = {kind: str(place), "steps": steps}
+    if not json:  # First, since judging takes a while and may be interrupted.
+        print(text, flush=True)
+    if judge and not isinstance(result, runner.FlatRun):
+        found = verdict.judge(result, plan, plan.family(path.absolute().parent, allow_import))
+        facts["verdict"] = found._asdict()
+    report(facts, json, "\n".join(facts["verdict"]["sentences"]) if "verdict" in facts else "")
 
 
 def benchmark(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
-from option_zoo.base import Array
+from option_zoo.base import Array, OptionZooError
 from option_zoo.model.networks import TorchNetwork, Weights, hold
 from option_zoo.model.ops import ops_like
 from option_zoo.runtime.hierarchy import Hierarchy, part_of, prefixed
@@ -94,6 +94,17 @@ class OptionsModel(nn.Module):
             self.termination.transform_outputs(offset=math.log(termination / (1 - termination)))
         if self.log_std is not None:
             self.log_std.fill_(math.log(std))
+
+    @torch.no_grad()
+    def lean(self, amount: float) -> None:
+        """Bias each option toward a discrete action, or toward one end of an action's range."""
+        head, network = self.architecture.action, self.sub_policy
+        offsets = [network.get_parameter(k) for k, each in network.stored.items() if each.offset]
+        if not offsets or any(len(each) != self.count for each in offsets):
+            raise OptionZooError("initial_lean needs a sub-policy with a bias for each option.")
+        for option in range(self.count):
+            output, sign = (option, 1) if head.choices else (option // 2, (-1) ** option)
+            offsets[0][option, ..., output % head.size] += sign * amount
 
     @torch.no_grad()
     def limit_std(self, most: float) -> None:

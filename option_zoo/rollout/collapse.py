@@ -30,13 +30,14 @@ def with_findings(
     if run is not None:
         others[UNIFORM] = run(lambda obs, logits: 1e3 * rng.gumbel(size=logits.shape))
         others |= {f"{name} alone": run(always(i)) for i, name in enumerate(names)}
-    findings = [*result.collapsed, *_alike(hierarchy, result.episodes.observations)]
+    findings = [*result.collapsed, *alike(hierarchy, result.episodes.observations)]
     if len(names) > 1 and _interchangeable(result, others):
         findings.append("each option alone does about as well as the high-level policy")
     return replace(result, collapsed=tuple(findings), alternatives=others)
 
 
-def _alike(hierarchy: Hierarchy, obs: Array) -> list[str]:
+def alike(hierarchy: Hierarchy, obs: Array) -> list[str]:
+    """A sentence for each group of options that do the same in these states."""
     layout, obs = hierarchy.architecture, obs[:: len(obs) // 1000 + 1]
     network = hierarchy.network(NUMPY, "sub_policy")
     outputs = (network(obs, np.full(len(obs), option)) for option in range(layout.count))

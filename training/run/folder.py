@@ -38,6 +38,7 @@ class Position(Schema):
     update: NonNegativeInt = 0
     rule: dict[str, Any] | None = None
     initialised_from: str | None = None
+    commits: tuple[str, ...] = ()  # Of the code that has worked on it, in order.
     log: tuple[dict[str, str | int | float | None], ...] = ()
 
 

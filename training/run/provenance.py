@@ -13,7 +13,7 @@ from .recipe import Recipe
 
 
 def current_commit() -> str | None:
-    """The commit of the checkout that is running, if it is one."""
+    """The commit of the checkout that is running, if it is one. Changes add "-dirty"."""
     root = Path(__file__).parents[2]
     if (root / ".git").exists():
         with suppress(OSError, subprocess.CalledProcessError):
@@ -23,7 +23,13 @@ def current_commit() -> str | None:
     return None
 
 
-def provenance(recipe: Recipe, position: Position, commit: str | None) -> Provenance:
+def with_this_commit(position: Position) -> Position:
+    """A run that is resumed on other code names both commits, so that neither is hidden."""
+    commits = filter(None, (*position.commits, current_commit()))
+    return position.replace(commits=tuple(dict.fromkeys(commits)))
+
+
+def provenance(recipe: Recipe, position: Position) -> Provenance:
     """For the phases before `position`."""
     phases = []
     for index, phase in enumerate(recipe.phases[: position.phase]):
@@ -38,6 +44,6 @@ def provenance(recipe: Recipe, position: Position, commit: str | None) -> Proven
         steps=sum(phase.steps for phase in phases),
         phases=tuple(phases),
         initialised_from=position.initialised_from,
-        commit=commit,
+        commit="+".join(position.commits) or None,
         libraries={"option-zoo": option_zoo.__version__, **libraries},
     )

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 import tomli_w
 from pydantic import (
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -78,6 +79,7 @@ class Model(Schema):
     symmetry: Turn | None = None
     initial_std: PositiveFloat = 1.0
     initial_termination: float = Field(0.5, gt=0, lt=1)
+    initial_lean: NonNegativeFloat = Field(0, exclude_if=lambda lean: not lean)
 
     @model_validator(mode="after")
     def _one_name_each(self) -> Self:

@@ -34,7 +34,7 @@ from ..base.team import Team, choose_device, joined
 from ..base.trainer import TRAINERS, Context, Trainer
 from .folder import SNAPSHOT_VERSION, Position, RunFolder, check_same_training
 from .migrate import from_version_1
-from .provenance import current_commit, provenance
+from .provenance import provenance, with_this_commit
 from .recipe import Recipe, find_recipe, read_recipe
 from .set_up import set_up
 
@@ -150,7 +150,7 @@ class _Run:
     ) -> None:
         self._recipe, self._context, self._robot, self._folder = recipe, context, robot, folder
         self._interrupts, self._progress, self._first_rule = interrupts, progress, context.rule
-        self._commit, self._position = current_commit(), Position()
+        self._position = with_this_commit(Position())
         self._sources: tuple[SourceRecord, ...] = ()
 
     @property
@@ -206,7 +206,7 @@ class _Run:
         self._load(as_arrays(part_of(tensors, "model")), "The snapshot is damaged")
         context.rule = context.rule.replace(**position.rule or {})
         self._position, state = (
-            position.replace(snapshot_version=SNAPSHOT_VERSION),
+            with_this_commit(position.replace(snapshot_version=SNAPSHOT_VERSION)),
             part_of(tensors, "trainer"),
         )
         if position.snapshot_version == 1 and position.update:
@@ -257,9 +257,7 @@ class _Run:
             or EnvRecord(id=recipe.tasks.env, kwargs=recipe.tasks.env_kwargs),
             sensors=recipe.sensors,
             adaptation=recipe.adaptation.replace(settings=self._context.rule.model_dump()),
-            provenance=provenance(recipe, self._position, self._commit).replace(
-                sources=self._sources
-            ),
+            provenance=provenance(recipe, self._position).replace(sources=self._sources),
             weights_sha256=digest(hierarchy),
         )
         so_far = recipe.replace(phases=recipe.phases[: self._position.phase])

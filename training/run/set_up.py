@@ -37,6 +37,8 @@ def set_up(
                     f"{tasks.train[0]} has {spaces}."
                 )
     model.initialise(layout.initial_std, layout.initial_termination, recipe.seed)
+    if layout.initial_lean:
+        model.lean(layout.initial_lean)
     rule, *others = (make_rule(recipe.adaptation, n) for n in (None, *recipe.adaptation.others))
     for each in (rule, *others):
         each.check(model.architecture)
