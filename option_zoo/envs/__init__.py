@@ -29,6 +29,12 @@ gym.register(
     vector_entry_point="option_zoo.envs.go2:go2_batch",
 )
 gym.register(
+    "option_zoo/FetchBlocks-v0",
+    entry_point="option_zoo.envs.blocks:blocks",
+    vector_entry_point="option_zoo.envs.blocks:Blocks",
+    max_episode_steps=150,
+)
+gym.register(
     "option_zoo/Taxi-v0",
     entry_point="option_zoo.envs.taxi:TaxiEnv",
     vector_entry_point="option_zoo.envs.taxi:TaxiVectorEnv",

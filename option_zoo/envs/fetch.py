@@ -15,7 +15,7 @@ from option_zoo.envs import make_env
 from option_zoo.envs.batched import BatchedEnv
 from option_zoo.envs.divergence import EndOnDivergence, step_batch
 
-_FINGERS = ("robot0:r_gripper_finger_joint", "robot0:l_gripper_finger_joint")
+FINGERS = ("robot0:r_gripper_finger_joint", "robot0:l_gripper_finger_joint")
 _ADDED_BY_MAKE = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "EndOnDivergence"}
 
 
@@ -59,6 +59,38 @@ def is_plain_fetch(env: Any) -> bool:
     return type(env).__module__.startswith("gymnasium_robotics.envs.fetch.")
 
 
+def watch_sites(batch: Batch) -> Batch:
+    """Keep what `command_hand` and `site_motion` read up to date."""
+    for name in ("xpos", "xquat", "site_xpos", "site_xmat", "cdof", "subtree_com"):
+        batch.bind(name)
+    return batch
+
+
+def command_hand(model: mujoco.MjModel, batch: Batch, actions: Array, fingers: bool = True) -> None:
+    """As the stock tasks do: up to 5 cm from where it is, pointing down."""
+    hand = model.body("robot0:gripper_link").id
+    batch.mocap_pos[:, 0] = batch.xpos[:, hand] + actions[:, :3] * 0.05
+    batch.mocap_quat[:, 0] = batch.xquat[:, hand] + (1.0, 0.0, 1.0, 0.0)
+    if model.nu:
+        driven = model.jnt_qposadr[model.actuator_trnid[:, 0]]
+        batch.ctrl[:] = batch.qpos[:, driven] + actions[:, 3:] * fingers
+
+
+def site_motion(
+    model: mujoco.MjModel, batch: Batch, site: int, dt: float
+) -> tuple[Array, Array, Array]:
+    """A site's position, and how far it moves and turns in `dt` at its present speed."""
+    body = model.site_bodyid[site]
+    link = model.body_weldid[body]
+    chain = [model.body_dofadr[link] + model.body_dofnum[link] - 1]
+    while model.dof_parentid[chain[-1]] >= 0:
+        chain.append(model.dof_parentid[chain[-1]])
+    twist = np.einsum("nd,ndk->nk", batch.qvel[:, chain], batch.cdof[:, chain]) * dt
+    position = batch.site_xpos[:, site].copy()
+    arm = position - batch.subtree_com[:, model.body_rootid[body]]
+    return position, twist[:, 3:] + np.cross(twist[:, :3], arm), twist[:, :3]
+
+
 class FetchVectorEnv(BatchedEnv):
     """Copies of one Fetch environment, on its own model, with its own resets and rewards.
 
@@ -77,11 +109,9 @@ class FetchVectorEnv(BatchedEnv):
         self._fetch = env.unwrapped
         self.model, self.dt = self._fetch.model, self._fetch.dt
         self.compute_reward = self._fetch.compute_reward
-        self._batch = Batch(self.model, num_envs, 1)
-        for name in ("xpos", "xquat", "site_xpos", "site_xmat", "cdof", "subtree_com"):
-            self._batch.bind(name)
-        self._finger_qpos = [self.model.joint(name).qposadr[0] for name in _FINGERS]
-        self._finger_dofs = [self.model.joint(name).dofadr[0] for name in _FINGERS]
+        self._batch = watch_sites(Batch(self.model, num_envs, 1))
+        self._finger_qpos = [self.model.joint(name).qposadr[0] for name in FINGERS]
+        self._finger_dofs = [self.model.joint(name).dofadr[0] for name in FINGERS]
         self._goals = np.zeros((num_envs, 3))
 
     def _restart(self, envs: Array) -> None:
@@ -95,13 +125,8 @@ class FetchVectorEnv(BatchedEnv):
         self._batch.forward(envs)
 
     def _advance(self, actions: Array) -> tuple[Array, Array, dict[str, Any]]:
-        batch, fetch, actions = self._batch, self._fetch, actions.clip(-1, 1)
-        hand = self.model.body("robot0:gripper_link").id
-        batch.mocap_pos[:, 0] = batch.xpos[:, hand] + actions[:, :3] * 0.05
-        batch.mocap_quat[:, 0] = batch.xquat[:, hand] + (1.0, 0.0, 1.0, 0.0)
-        if self.model.nu:
-            driven = self.model.jnt_qposadr[self.model.actuator_trnid[:, 0]]
-            batch.ctrl[:] = batch.qpos[:, driven] + actions[:, 3:] * (not fetch.block_gripper)
+        batch, fetch = self._batch, self._fetch
+        command_hand(self.model, batch, actions.clip(-1, 1), not fetch.block_gripper)
         self.diverged = step_batch(batch, fetch.n_substeps)
         if self.diverged.any():
             batch.forward(np.flatnonzero(self.diverged))
@@ -117,17 +142,7 @@ class FetchVectorEnv(BatchedEnv):
         return self.model.site(name).id
 
     def _motion(self, name: str) -> tuple[Array, Array, Array]:
-        """A site's position, and how far it moves and turns in a step at its present speed."""
-        model, batch, site = self.model, self._batch, self._site(name)
-        body = model.site_bodyid[site]
-        link = model.body_weldid[body]
-        chain = [model.body_dofadr[link] + model.body_dofnum[link] - 1]
-        while model.dof_parentid[chain[-1]] >= 0:
-            chain.append(model.dof_parentid[chain[-1]])
-        twist = np.einsum("nd,ndk->nk", batch.qvel[:, chain], batch.cdof[:, chain]) * self.dt
-        position = batch.site_xpos[:, site].copy()
-        arm = position - batch.subtree_com[:, model.body_rootid[body]]
-        return position, twist[:, 3:] + np.cross(twist[:, :3], arm), twist[:, :3]
+        return site_motion(self.model, self._batch, self._site(name), self.dt)
 
     def _observe(self) -> Any:
         from gymnasium_robotics.utils.rotations import mat2euler

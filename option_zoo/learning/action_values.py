@@ -45,17 +45,27 @@ class ActionValues(nn.Module):
         low, high = self.reward_range
         return (rewards - low) / (high - low).clamp_min(1e-8)
 
+    def in_logits(self, cost: float, logits: Tensor) -> Tensor:
+        """How far these logits fall, to first order, if `cost` is paid once."""
+        low, high = self.reward_range
+        slope = (logits.sigmoid() * (-logits).sigmoid()).clamp_min(1e-6)
+        return (1 - self._discount) * cost / (high - low).clamp_min(1e-8) / slope
+
     def of_options(self, obs: Tensor, actions: Tensor) -> Tensor:
         """Each option's logit at its own action: [N, D], [N, K, A] to [N, K]."""
         return self.online(obs, None, actions).diagonal(dim1=1, dim2=2)
 
     @torch.no_grad()
+    def onward(self, model: OptionsModel, obs: Tensor) -> Tensor:
+        """The target network's value of each option at its own action, [N, K]."""
+        actions = model.likeliest_actions(model.sub_policy(obs))
+        return self.target(obs, None, actions).diagonal(dim1=1, dim2=2).sigmoid()
+
+    @torch.no_grad()
     def targets(self, model: OptionsModel, steps: Transitions, scaled_rewards: Tensor) -> Tensor:
         """(1 − γ) r + γ U(s′, ω) for every ω, [N, K]."""
         after = steps.next_obs
-        actions = model.likeliest_actions(model.sub_policy(after))
-        q = self.target(after, None, actions).diagonal(dim1=1, dim2=2).sigmoid()
-        mu = model.high_level(after)[:, 0].softmax(1)
+        q, mu = self.onward(model, after), model.high_level(after)[:, 0].softmax(1)
         onward = value_on_arrival(model.termination_probability(after), mu, q)
         onward = torch.where(steps.terminated[:, None], self.scaled(q.new_zeros(())), onward)
         return torch.lerp(scaled_rewards[:, None], onward, self._discount)

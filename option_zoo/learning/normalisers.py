@@ -49,5 +49,6 @@ class Normalisers(nn.ModuleList):
     def fit(self, obs: Tensor, average: Average | None = None) -> None:
         for network, moments in zip(self._networks, self, strict=True):
             assert isinstance(moments, Moments)
-            moments.add(network.raw_features(obs), average)
+            # A repeated network has one normaliser for all its runs of inputs.
+            moments.add(network.raw_features(obs).reshape(-1, len(network.mean)), average)
             network.mean, network.std = moments.get(self._floor)

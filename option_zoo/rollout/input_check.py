@@ -36,7 +36,7 @@ class InputCheck:
                     start
                     + self._spec.count(*feature.fields[:i])
                     + np.arange(self._spec.count(name))
-                )
+                ) % len(tensors["mean"])  # Repeated runs of inputs share one normaliser.
                 self._usual[name] = tensors["mean"][at], tensors["std"][at]
             start += feature.size(layout)
 

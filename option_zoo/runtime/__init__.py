@@ -15,6 +15,7 @@ from option_zoo.runtime import (  # noqa: F401
     places,
     proprioception,
     recall,
+    repeated,
     shared,
     terminations,
 )

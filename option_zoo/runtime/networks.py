@@ -1,6 +1,7 @@
 """The networks that sub-policies, terminations and high-level policies are made of."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
@@ -74,23 +75,25 @@ class Mlp(Network):
         scales = (tensors[name].tobytes() for name in ("mean", "std") if self.normalize)
         return self.kind, self.inputs, self.clip, *scales
 
-    def build(self, ops: Ops, tensors: Tensors) -> Function:
+    def perceptron(self, ops: Ops, own: Tensors) -> Function:
+        """f(prepared features), with one copy's tensors."""
         matmul, activation = ops.matmul, ACTIVATIONS[self.activation](ops)
+        layers = [
+            (i, own[f"weight_{i}"], own.get(f"bias_{i}")) for i in range(len(self.hidden) + 1)
+        ]
 
-        def make(own: Tensors) -> Function:
-            depth = range(len(self.hidden) + 1)
-            layers = [(i, own[f"weight_{i}"], own.get(f"bias_{i}")) for i in depth]
+        def run(x: Value) -> Value:
+            for later, weight, bias in layers:
+                x = matmul(activation(x) if later else x, weight)
+                if bias is not None:
+                    x += bias
+            return x
 
-            def run(x: Value) -> Value:
-                for later, weight, bias in layers:
-                    x = matmul(activation(x) if later else x, weight)
-                    if bias is not None:
-                        x += bias
-                return x
+        return run
 
-            return run
-
-        return ops.per_copy(make, {k: v for k, v in tensors.items() if k not in ("mean", "std")})
+    def build(self, ops: Ops, tensors: Tensors) -> Function:
+        layers = {k: v for k, v in tensors.items() if k not in ("mean", "std")}
+        return ops.per_copy(partial(self.perceptron, ops), layers)
 
     def example(self, rng: np.random.Generator, count: int, tensors: Tensors) -> Array | None:
         if not self.normalize:

@@ -135,6 +135,10 @@ class Network(Part):
         """Whether it is `prepare`'s result times `weight_0`, plus any `bias_0`."""
         return False
 
+    def once(self) -> tuple["Network", int]:
+        """Its distinct copies as a network with the same tensors, and how often each is offered."""
+        return self, 1
+
     def driving(self, head: "Head") -> "Head":
         """The head through which, as the sub-policies, it acts in that one's space."""
         return head

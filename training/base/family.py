@@ -22,6 +22,7 @@ _BATCHED = {
     "option_zoo/Go2-v0": {"distance", "goal_speed"},
     "option_zoo/Taxi-v0": {"task"},
 }
+_BATCHED_IF_ALIKE = {"option_zoo/FetchBlocks-v0"}
 
 
 class Family:
@@ -52,7 +53,11 @@ class Family:
         if keys <= _BATCHED.get(self._name, set()) and self._name in _BATCHED:
             kwargs = {**self._shared, **extra, "tasks": tasks, "autoreset_mode": mode}
             return gym.make_vec(self._name, len(tasks), **kwargs)
-        if ":" not in self._name and all(task == tasks[0] for task in tasks):
+        alike = all(task == tasks[0] for task in tasks)
+        if self._name in _BATCHED_IF_ALIKE and alike and "id" not in keys:
+            kwargs = {**self._shared, **extra, **tasks[0], "autoreset_mode": mode}
+            return gym.make_vec(self._name, len(tasks), **kwargs)
+        if ":" not in self._name and alike:
             from option_zoo.envs.fetch import FetchVectorEnv, is_plain_fetch
 
             env = self.make(tasks[0], **extra)

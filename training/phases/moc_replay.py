@@ -8,26 +8,21 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from torch import Tensor, nn
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from option_zoo.base import Array, OptionZooError, Schema
 from option_zoo.base.seeds import generator
-from option_zoo.learning.action_values import ActionValues
-from option_zoo.learning.denormals import flushing_denormals
 from option_zoo.learning.hindsight import HindsightReplay
-from option_zoo.learning.minibatches import stop_if_diverged
-from option_zoo.learning.normalisers import Normalisers
 from option_zoo.learning.replay import Transitions
 from option_zoo.maths.option_critic import arrival
 from option_zoo.methods.hindsight import LEAST_LOG_PRIOR
 from option_zoo.rollout.episodes import Episodes
-from option_zoo.runtime.actor import Actor
 
-from ..base.trainer import Context, Trainer, trains
+from ..base.trainer import Context, trains
 from .goal_tasks import GoalPhase, GoalTasks, episode_figures
-from .noisy_actor import NoisyActor
+from .off_policy import OffPolicy, ReplayPhase
 
 
 class Approach(Schema):
@@ -50,37 +45,16 @@ class Emphasis(Schema):
     weight: PositiveFloat
 
 
-class MocReplayPhase(GoalPhase):
+class MocReplayPhase(ReplayPhase, GoalPhase):
     kind: Literal["moc_replay"] = "moc_replay"
-    episodes_per_update: PositiveInt = 20
     copies: NonNegativeInt = 8
-    least_std: PositiveFloat = 0.01
-    hindsight_share: float = Field(0.8, ge=0, le=1)
-    capacity: PositiveInt = 1_100_000
-    random_updates: NonNegativeInt = 5
-    normaliser_updates: PositiveInt = 60
-    rounds: PositiveInt = 125
-    batch_size: PositiveInt = 256
-    learning_rate: PositiveFloat = 1e-3
-    anneal_share: float = Field(0.4, gt=0, le=1)
-    discount: float = Field(0.96, gt=0, lt=1)
-    target_rate: float = Field(0.05, gt=0, le=1)
-    critic_width: PositiveInt = 128
     eta: float = Field(1.0, ge=0, le=1)
     temperature: PositiveFloat = 0.1
-    action_cost: NonNegativeFloat = 0.02
-    noise: NonNegativeFloat = 0.3
-    random_share: float = Field(0.15, ge=0, le=1)
     approach: Approach | None = None
     emphasis: tuple[Emphasis, ...] = ()
 
     def check(self, context: Context) -> None:
-        space, fields = (
-            context.model.architecture.action,
-            context.model.architecture.observation.fields,
-        )
-        if space.choices or not space.bounded().all():
-            raise OptionZooError(f"moc_replay needs a bounded Box of actions, not {space}.")
+        fields = context.model.architecture.observation.fields
         pair = self.approach.fields if self.approach else ()
         context.check_fields(*pair, *(each.field for each in self.emphasis))
         if len({fields[name].size for name in pair}) > 1:
@@ -92,48 +66,21 @@ class MocReplayPhase(GoalPhase):
 
 
 @trains(MocReplayPhase)
-class MocReplay(Trainer):
+class MocReplay(OffPolicy):
     def __init__(self, phase: MocReplayPhase, context: Context, seed: int) -> None:
-        super().__init__(phase, context, seed)
-        self._spec, self._tasks = context.model.architecture.observation, GoalTasks(phase, context)
+        self._tasks, count = GoalTasks(phase, context), context.model.count
         self._replay = HindsightReplay(self._tasks.goals, phase.capacity)
-        self._critic = ActionValues(context.model, phase.critic_width, phase.discount, seed)
-        networks = [*context.model.modules(), *self._critic.online.modules()]
-        self._normalisers = Normalisers(networks, phase.least_std)
-        self._own = nn.ModuleList([self._critic, self._normalisers])
-        self._own.register_buffer(
-            "usage", torch.full((context.model.count,), 1 / context.model.count)
-        )
-        self._own.to(context.device)
-        self._trained = [p for name, p in context.model.named_parameters() if name != "log_std"]
-        self._optimisers = {
-            "critic": context.adam(self._critic.online.parameters()),
-            "model": context.adam(self._trained),
-        }
-        self.carried = {f"{name}.adam": each for name, each in self._optimisers.items()}
-        self.carried |= {"own": self._own, "replay": self._replay}
+        super().__init__(phase, context, seed, context.model, self._replay)
+        self._own.register_buffer("usage", torch.full((count,), 1 / count, device=context.device))
 
     def step(self, update: int, seed: tuple[int, ...]) -> dict[str, float]:
         phase, model, rng = self._phase, self._model, generator(*seed)
-        random_share = 1.0 if update < phase.random_updates else phase.random_share
-        explorer: Any = NoisyActor(Actor(model.hierarchy(), rng), phase.noise, random_share, rng)
+        explorer: Any = self._explorer(update, rng)
         episodes, new = self._tasks.collect(explorer, rng)
         actions = model.architecture.action.as_vector(episodes.actions)
         self._replay.add_relabelled(episodes, actions, new, self._weigh(episodes))
         self._critic.see_rewards(episodes.rewards, new.rewards)
-        drawn = self._replay.sample(2 * phase.rounds * phase.batch_size, phase.hindsight_share, rng)
-        drawn = Transitions(*(each.to(self._context.device) for each in drawn))
-        if update < phase.normaliser_updates:
-            self._normalisers.fit(self._context.with_turns(drawn.obs))
-        left = min(1, (1 - update / phase.updates) / phase.anneal_share)
-        for optimiser in self._optimisers.values():
-            optimiser.param_groups[0]["lr"] = phase.learning_rate * (0.05 + 0.95 * left)
-        drawn = drawn._replace(rewards=self._rewards(drawn, update))
-        if update + 1 >= phase.random_updates:
-            with flushing_denormals():
-                for part in zip(*(each.chunk(phase.rounds) for each in drawn), strict=True):
-                    self._round(Transitions(*part))
-            stop_if_diverged(torch.stack([each.detach().sum() for each in self._trained]))
+        self._learn(self._replay.sample(self._sample_size, phase.hindsight_share, rng), update)
         return episode_figures(episodes, model.count)
 
     def _weigh(self, episodes: Episodes) -> Array:
@@ -146,7 +93,6 @@ class MocReplay(Trainer):
         return weights
 
     def _rewards(self, steps: Transitions, update: int) -> Tensor:
-        """On the critic's scale, from 0 to 1."""
         rewards, approach = self._critic.scaled(steps.rewards), self._phase.approach
         if approach is None or update >= approach.updates:
             return rewards
@@ -154,29 +100,13 @@ class MocReplay(Trainer):
         nearness = 1 - ((a - b).norm(dim=1) / approach.distance).clamp(max=1)
         return torch.lerp(rewards, nearness, approach.share * (1 - update / approach.updates))
 
-    def _round(self, steps: Transitions) -> None:
-        """Two steps of the critic, then one of everything else."""
-        critic, size = self._critic, self._phase.batch_size
-        critic.follow(self._phase.target_rate)
-        targets = critic.targets(self._model, steps, steps.rewards)
-        for half in (slice(size), slice(size, None)):
-            self._descend(
-                "critic", critic.loss(steps.obs[half], steps.actions[half], targets[half])
-            )
-        some = slice(max(1, 3 * size // 4))
-        self._descend("model", self._model_loss(steps.obs[some], steps.previous[some]))
+    def _targets(self, steps: Transitions) -> Tensor:
+        return self._critic.targets(self._model, steps, steps.rewards)
 
-    def _descend(self, name: str, loss: Tensor) -> None:
-        optimiser = self._optimisers[name]
-        optimiser.zero_grad()
-        loss.backward(inputs=optimiser.param_groups[0]["params"])
-        optimiser.step()
-
-    def _model_loss(self, obs: Tensor, previous: Tensor) -> Tensor:
+    def _model_loss(self, steps: Transitions, some: slice) -> Tensor:
         phase, model, usage = self._phase, self._model, self._own.get_buffer("usage")
-        outputs, logits = model.sub_policy(obs), model.high_level(obs)[:, 0]
-        actions = outputs.tanh()
-        values = self._critic.of_options(obs, actions)
+        obs, previous = steps.obs[some], steps.previous[some]
+        (values, costs), logits = self._own_actions(obs), model.high_level(obs)[:, 0]
         ending = model.ending_logit(obs)
         with torch.no_grad():
             log_mu = logits.log_softmax(1)
@@ -191,10 +121,12 @@ class MocReplay(Trainer):
             merit = values / phase.temperature + log_mu.clamp_min(LEAST_LOG_PRIOR)
             merit -= (model.count * usage).clamp_min(1e-6).log()
             wanted = merit.softmax(1)
-        costs = (phase.action_cost * actions.square() + 1e-3 * outputs.square()).mean(2)
         loss = (weights * (costs - values)).sum(1).mean() + cross_entropy(logits, wanted)
         if ending is not None:
             regret = (wanted * merit).sum(1, keepdim=True) - merit
+            if phase.deliberation_cost:
+                margin = self._critic.in_logits(phase.deliberation_cost, values.detach())
+                regret = regret - margin / phase.temperature
             loss = loss + binary_cross_entropy_with_logits(ending, (regret - 1).sigmoid())
         return loss
 

@@ -10,13 +10,22 @@ CORRELATION = 0.7
 
 
 class NoisyActor(ActorWrapper):
-    """Adds noise that is correlated in time, and replaces a share of actions by uniform ones."""
+    """Adds noise that is correlated in time, and replaces a share of actions by uniform ones.
+
+    With a `horizon`, an option also gives way to a random one once in so many steps, since one that
+    is still learning may never end.
+    """
 
     def __init__(
-        self, actor: Actor, std: float, random_share: float, rng: np.random.Generator
+        self,
+        actor: Actor,
+        std: float,
+        random_share: float,
+        rng: np.random.Generator,
+        horizon: int = 0,
     ) -> None:
         super().__init__(actor)
-        self._random_share, self._rng = random_share, rng
+        self._random_share, self._rng, self._horizon = random_share, rng, horizon
         self._size, self._limits = actor.action.size, actor.action.limits()
         self._std = std * (self._limits[1] - self._limits[0]) / 2
 
@@ -32,7 +41,12 @@ class NoisyActor(ActorWrapper):
         self._noise = memory[:, : self._size]
         self._noise *= CORRELATION
         self._noise += self._rng.normal(0, (1 - CORRELATION**2) ** 0.5, self._noise.shape)
-        return self.actor.carry_on(obs, task, option, memory[:, self._size :])
+        ends = self.actor.carry_on(obs, task, option, memory[:, self._size :])
+        if not self._horizon:
+            return ends
+        cut = self._rng.random(len(obs)) < 1 / self._horizon
+        option[cut] = self._rng.integers(self.option_count, size=cut.sum())
+        return ends | cut
 
     def act(self, obs: Array, option: Array) -> Array:
         action = self.actor.act(obs, option) + self._std * self._noise

@@ -14,7 +14,8 @@ from option_zoo.envs.go2.trot import FOOTFALL, STRIDE, trot
 from option_zoo.envs.legged.gaits import Gaits
 from option_zoo.envs.legged.navigation import Navigation
 from option_zoo.envs.legged.robot import LeggedRobot
-from option_zoo.envs.legged.task import LeggedTask, OneRobot
+from option_zoo.envs.legged.task import LeggedTask
+from option_zoo.envs.single import OneRobot
 
 TASKS = {"goal": Navigation, "gaits": Gaits}
 

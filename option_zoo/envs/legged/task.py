@@ -1,6 +1,7 @@
-"""What the tasks of a legged robot share, and one member of a batch as an ordinary environment."""
+"""What the tasks of a legged robot share."""
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import gymnasium as gym
@@ -13,14 +14,14 @@ from option_zoo.envs.batched import BatchedEnv
 from option_zoo.envs.legged.bodies import Bodies, rotations
 from option_zoo.envs.legged.conditions import Conditions
 from option_zoo.envs.legged.robot import Box, LeggedRobot
-from option_zoo.envs.rendering import Camera
 
 FALLEN = 0.5  # The cosine of a tilt of 60°.
-_VIEW = {"distance": 2.2, "elevation": -35.0}
 
 
 class LeggedTask(BatchedEnv):
     """It observes the robot's sensors, and its place and heading by perfect odometry."""
+
+    view = MappingProxyType({"distance": 2.2, "elevation": -35.0})
 
     def __init__(
         self,
@@ -64,54 +65,6 @@ class LeggedTask(BatchedEnv):
         }
         return self.bodies.sense() | places | {"heading": heading}
 
-
-class OneRobot(gym.Env[Any, Array]):
-    """`batch` has one member, and does not reset itself. `data` is a copy of its state."""
-
-    metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 50}  # noqa: RUF012
-
-    def __init__(self, batch: LeggedTask, render_mode: str | None) -> None:
-        self.batch, self.render_mode = batch, render_mode
-        self.observation_space = batch.single_observation_space
-        self.action_space = batch.single_action_space
-        for name in (
-            "model",
-            "dt",
-            "max_episode_steps",
-            "maze",
-            "compute_reward",
-            "compute_terminated",
-        ):
-            if hasattr(batch, name):
-                setattr(self, name, getattr(batch, name))
-        self._camera = Camera(batch.model, mujoco.MjData(batch.model), _VIEW)
-
-    @property
-    def data(self) -> mujoco.MjData:
-        data = self.batch.bodies.batch.get_data(0, self._camera.data)
-        data.mocap_pos[-1, :2] = self.batch.goals[0]
-        return data
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        super().reset(seed=seed)
-        return _first(self.batch.reset(seed=seed)[0]), {}
-
-    def step(self, action: Array) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        obs, rewards, terminated, truncated, infos = self.batch.step(np.asarray(action)[None])
-        if self.render_mode == "human":
-            self.render()
-        info = {name: values.item() for name, values in infos.items()}
-        return _first(obs), rewards.item(), terminated.item(), truncated.item(), info
-
-    def render(self) -> Any:
-        self._camera.data = self.data
-        return self.render_mode and self._camera.render(self.render_mode)
-
-    def close(self) -> None:
-        self._camera.close()
-
-
-def _first(batch: Any) -> dict[str, Array]:
-    return {name: values[0] for name, values in batch.items()}
+    def show(self, data: mujoco.MjData) -> None:
+        self.bodies.batch.get_data(0, data)
+        data.mocap_pos[-1, :2] = self.goals[0]
