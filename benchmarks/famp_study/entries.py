@@ -16,12 +16,16 @@ TAXI_BUDGETS = (0, 10, 20, 30, 50, 100, 200, 500)
 FEW = (0, 1, 2, 3, 5, 10, 20, 30)
 
 
+def folder_of(name: str, seed: int) -> Path:
+    return RUNS / "-".join([*name.split(), str(seed)])
+
+
 @dataclass
 class Entry:
     """`source` is a bundled recipe, or a version in the zoo.
 
-    Seed n trains with n, if there is training to do, and adapts with 100 + n. `trained_as` names
-    an entry whose training this one shares.
+    Seed n trains with n, if there is training to do, and adapts with 100 + n. `shares` names an
+    entry and a number of phases, in which this one's training is the same and is not repeated.
     """
 
     domain: Domain
@@ -31,12 +35,11 @@ class Entry:
     method: str | None = None
     seeds: tuple = (0, 1, 2)
     primitive: bool = False
-    trained_as: str | None = None
+    shares: tuple[str, int] | None = None
 
     def measure(self, name: str, seed: int) -> list[Curve]:
         """A curve for each group of tasks."""
-        self._folder = RUNS / "-".join([*(self.trained_as or name).split(), str(seed)])
-        self._seed = seed
+        self._folder, self._seed = folder_of(name, seed), seed
         self._steps, self._seconds = 0, 0.0
         found = {
             group: curves.averaged([list(self._curve(task)) for task in tasks])
@@ -45,9 +48,17 @@ class Entry:
         return [Curve(name, seed, g, self._steps, self._seconds, p) for g, p in found.items()]
 
     def _train(self, folder: Path, **more) -> None:
-        plan = read_plan(self.source, self._seed, self.overrides | more)
-        run_plan(*plan, folder, resume=True, progress=False)
-        for row in curves.read_log(folder):
+        overrides, start, rows = self.overrides | more, None, []
+        if self.shares:
+            whole, count = folder_of(self.shares[0], self._seed), self.shares[1]
+            run_plan(*read_plan(self.source, self._seed, {}), whole, resume=True, progress=False)
+            rows = [row for row in curves.read_log(whole) if int(row["phase"]) < count]
+            start = whole / f"after-{count - 1}-{rows[-1]['kind']}"
+            # Phases that do nothing keep the later ones' numbers, and so their random streams.
+            overrides |= {f"phases.{i}": {"kind": "sharpen", "factor": 1} for i in range(count)}
+        plan = read_plan(self.source, self._seed, overrides, start)
+        run_plan(*plan, folder, resume=True, init=start, progress=False)
+        for row in rows + curves.read_log(folder):
             self._steps += int(row["steps"])
             self._seconds += float(row["seconds"])
 
@@ -89,10 +100,10 @@ ENTRIES = {
     "taxi single-task IOPG": Entry(TAXI, "taxi-iopg-single"),
     "taxi planner on options": Entry(TAXI, "taxi-famp-4opt@v2", budgets=FEW),
     "taxi planner on actions": Entry(TAXI, "taxi-famp-4opt@v2", budgets=FEW, primitive=True),
-    "ant MLSH": Entry(ANT, "antmaze-mlsh", budgets=(8, 20, 60), seeds=(0,)),
-    "ant MLSH with motion": Entry(
-        ANT, "antmaze-mlsh", budgets=(8, 20), method="motion", seeds=(0,), trained_as="ant MLSH"
+    "ant first-order FAMP": Entry(
+        ANT, "antmaze-famp-3opt", {"phases.3.second_order": False}, (8, 20), shares=("ant FAMP", 2)
     ),
+    "ant MLSH": Entry(ANT, "antmaze-mlsh", budgets=(8, 20)),
     "ant RL2": Entry(ANT, "antmaze-rl2", budgets=(0, 1, 8, 20), seeds=(0,)),
     "ant PPO": Entry(ANT, "antmaze-ppo", seeds=(0,)),
 }
