@@ -109,7 +109,8 @@ def test_the_starter_recipe_trains(env, cli, tmp_path):
     small = ["tasks.max_episode_steps=5", "phases.1.updates=1", "phases.1.tasks_per_update=1"]
     small += [f"phases.0.{key}=1" for key in ("updates", "envs_per_task", "batches_per_update")]
     cli("train", "r.toml", "--out", "run", *(f"--set={each}" for each in small))
-    assert load(tmp_path / "run/checkpoint").config.provenance.algorithm == "warm_start + famp"
+    algorithm = load(tmp_path / "run/checkpoint").config.provenance.algorithm
+    assert algorithm == "warm_start + famp + sharpen"
 
 
 def test_values_as_people_type_them():

@@ -54,8 +54,9 @@ def starter_recipe(
         choosing = [*body, {"kind": "difference", "fields": KEYS[::-1]}]
         options = head.choices or 2 * min(head.size, fields[KEYS[0]]["stop"])
     planned = table and head.choices and entries[0].size <= MOST_PLANNED_STATES
-    template = Template((_TEMPLATES / f"{algorithm}.toml.in").read_text("utf-8"))
-    return template.substitute(
+    replayed = not head.choices and head.bounded().all()
+    return Template(_template(algorithm)).substitute(
+        phase=_template("moc_replay" if replayed else "moc").rstrip(),
         name=re.sub(r"[^a-z0-9]+", "-", f"{Path(env_name).name.lower()}-{algorithm}").strip("-"),
         env=_toml(env_name),
         kwargs=_toml(kwargs),
@@ -76,6 +77,10 @@ def starter_recipe(
         deterministic=_toml(not head.choices),
         **networks,
     )
+
+
+def _template(name: str) -> str:
+    return (_TEMPLATES / f"{name}.toml.in").read_text("utf-8")
 
 
 def _key(name: str) -> str:
