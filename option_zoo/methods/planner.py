@@ -66,7 +66,7 @@ class Planner(MethodSettings):
 class Planning:
     """Goes on from the policy's own counts, if it has any."""
 
-    trials = Trials(every=5, deterministic=False, bracket=False)
+    trials = Trials(every=10, deterministic=False, bracket=False)
 
     def __init__(self, settings: Planner, policy: PolicyView) -> None:
         model = policy.model
