@@ -23,6 +23,7 @@ GOALS = {"updates": 24, "episodes_per_update": 2}
 FLAT = {"updates": 40, "envs": 2, "minibatches": 2, "env_kwargs": {"physics": "fast"}}
 AIMS = read_recipe(RECIPES / "go2-famp-7opt.toml").phases[0].model_dump(mode="json")
 AIMS |= {"updates": 40, "envs": 8, "batches_per_update": 1, "clone_steps": 5}
+SKILLS = read_recipe(RECIPES / "fetchblocks-mocher-6opt.toml").phases[0].model_dump(mode="json")
 RUNS = {
     "warm_start": ("taxi-famp-4opt", [{**WARM, "minibatches": 4}]),
     "famp": (
@@ -32,6 +33,7 @@ RUNS = {
     "sharpen": ("taxi-famp-4opt", [{"kind": "sharpen", "factor": 1.01}] * 60),
     "moc": ("fetchreach-mocher-2opt", [{"kind": "moc", **GOALS}]),
     "moc_replay": ("fetchpush-mocher-3opt", [{"kind": "moc_replay", **GOALS, "rounds": 3}]),
+    "moc_goals": ("fetchblocks-mocher-6opt", [SKILLS | GOALS | {"rounds": 3}]),
     "survey": ("antmaze-famp-3opt", [{"kind": "survey", "steps": 10}] * 40),
     "aims": ("go2-famp-7opt", [AIMS]),
     "iopg": ("taxi-iopg-multi", [{"kind": "iopg", "updates": 60, "tasks_per_update": 2}]),

@@ -7,6 +7,7 @@ import time
 from safetensors.torch import load_file
 from tiny import CORRIDOR_RECIPE
 from tiny_aims import AIMS_PHASE, CART_RECIPE
+from tiny_beacons import BEACONS_RECIPE, GOALS_PHASE
 from tiny_goals import POINT_RECIPE, REPLAY_PHASE
 
 from option_zoo.training.run import runner
@@ -47,6 +48,7 @@ SHORT = {
     "sharpen": (CORRIDOR_RECIPE, [{"kind": "sharpen", "factor": 2}] * 6),
     "moc": (POINT_RECIPE, [_MOC]),
     "moc_replay": (POINT_RECIPE, [{**REPLAY_PHASE, "updates": 6, "rounds": 3, "capacity": 500}]),
+    "moc_goals": (BEACONS_RECIPE, [{**GOALS_PHASE, "updates": 6, "rounds": 3, "capacity": 500}]),
     "survey": (
         _MOTION_RECIPE,
         [{"kind": "survey"}, {**_FAMP, "updates": 4, "tasks_per_update": 2}],

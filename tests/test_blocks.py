@@ -1,11 +1,14 @@
 """FetchBlocks, and skills that are offered once for each object."""
 
+import tomllib
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
 from tiny import File, make_options
+from tiny_beacons import BEACONS_RECIPE, GOALS_PHASE, Beacons
 
 from option_zoo import OptionZooError, load, make_env
 from option_zoo.envs.blocks import spots
@@ -100,61 +103,10 @@ def test_bad_tasks_are_refused(settings, message):
         make_env(BLOCKS, **settings).reset(seed=0)
 
 
-class Beacons(gym.Env):
-    """A point on a line, and two beacons. With `alone`, the second is a copy of the first."""
-
-    observation_space, action_space = gym.spaces.Box(-9, 9, (3,)), gym.spaces.Box(-1, 1, (1,))
-
-    def __init__(self, alone=False):
-        self._alone = alone
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self._obs = self.np_random.uniform(-1, 1, 3).astype(np.float32)
-        self._obs[2] = self._obs[1 if self._alone else 2]
-        return self._obs.copy(), {}
-
-    def step(self, action):
-        self._obs[0] += 0.3 * action[0]
-        return self._obs.copy(), 0.0, False, False, {}
-
-
-GAPS = [{"kind": "difference", "fields": [name, "point"]} for name in ("a", "b")]
-REPEATED = {"kind": "repeated", "times": 2, "hidden": [16], "normalize": True, "inputs": GAPS}
-AT = {"field": "point", "at": "a", "within": 0.15, "reach": 2}
-RECIPE = {
-    "tasks": {"env": "test_blocks:Beacons", "train": [{"alone": True}], "max_episode_steps": 12},
-    "model": {
-        "options": 4,
-        "initial_std": 0.01,
-        "fields": {x: {"start": i, "stop": i + 1} for i, x in enumerate(["point", "a", "b"])},
-        "sub_policy": REPEATED,
-        "termination": REPEATED,
-        "high_level": {"kind": "mlp", "inputs": GAPS},
-    },
-    "phases": [
-        {
-            "kind": "moc_goals",
-            "goals": [{"conditions": [AT]}, {"conditions": [AT | {"offset": [0.6]}]}],
-            "hindsight_field": "a",
-            "updates": 10,
-            "episodes_per_update": 10,
-            "random_updates": 1,
-            "rounds": 30,
-            "batch_size": 64,
-            "critic_width": 32,
-            "learning_rate": 0.02,
-            "target_rate": 0.3,
-            "discount": 0.6,
-            "capacity": 2000,
-        }
-    ],
-}
-
-
 def trained(folder, **overrides):
-    (path := folder / "r.toml").write_text('name = "beacons"', "utf-8")
-    return train(path, folder / "run", overrides=RECIPE | overrides, progress=False)
+    (path := folder / "r.toml").write_text(BEACONS_RECIPE, "utf-8")
+    overrides = {"phases": [GOALS_PHASE], **overrides}
+    return train(path, folder / "run", overrides=overrides, progress=False)
 
 
 def test_each_skill_reaches_its_own_goal_at_either_object_and_ends_there(tmp_path):
@@ -185,7 +137,7 @@ def test_bad_recipes_are_refused(tmp_path, change, message):
         trained(tmp_path, **change)
 
 
-def test_a_funnel_pays_for_coming_in_from_its_side(env):
+def test_a_funnel_pays_for_coming_in_from_its_side():
     spec = load("fetchblocks-mocher-6opt").config.architecture.observation
     goal = Condition(field="gripper", within=0.1, reach=1, via=(0, 0, 0.2), funnel=0.3)
     obs = torch.zeros(3, spec.size)
@@ -195,8 +147,7 @@ def test_a_funnel_pays_for_coming_in_from_its_side(env):
 
 
 def test_a_repeated_option_reads_its_own_object_alone_in_torch_and_in_the_file(tmp_path):
-    parts = {key: RECIPE["model"][key] for key in ("fields", "sub_policy", "termination")}
-    options = make_options(Beacons(), count=4, high_level=RECIPE["model"]["high_level"], **parts)
+    options = make_options(Beacons(), count=4, **tomllib.loads(BEACONS_RECIPE)["model"])
     obs = torch.tensor([[0.1, 0.5, -0.7], [0.1, -0.7, 0.5], [0.1, 0.5, 0.9]])
     actions = options.model.action_distribution(obs).mean[..., 0].detach()
     torch.testing.assert_close(actions[0], actions[1, [2, 3, 0, 1]])
@@ -206,3 +157,13 @@ def test_a_repeated_option_reads_its_own_object_alone_in_torch_and_in_the_file(t
     for option in range(4):
         found = File(tmp_path / "c.onnx")(obs[0].numpy(), option_mask=np.eye(4)[option])
         assert found["action"] == pytest.approx(actions[0, option].item(), abs=1e-5)
+
+
+def test_the_zoos_skills_stack_the_blocks_when_they_come_in_the_right_order():
+    options, stacked = load("fetchblocks-mocher-6opt"), 0
+    env = options.as_env(make_env(BLOCKS, task="stack"), deterministic=True)
+    for seed in range(5):
+        heights = env.reset(seed=seed)[0]["desired_goal"][[2, 5]]
+        steps = [env.step(3 * block + skill) for block in heights.argsort() for skill in range(3)]
+        stacked += steps[-1][4]["is_success"]
+    assert stacked >= 4

@@ -12,8 +12,9 @@ from tiny_tasks import Chase, blind_compass, gained
 
 from option_zoo import Options, OptionZooWarning, load, load_policy, make_env
 from option_zoo.methods import General
-from option_zoo.methods.trials import Scores
+from option_zoo.methods.trials import Scores, Settling, Trials
 from option_zoo.pictures import curves
+from option_zoo.runtime.actor import Actor
 from option_zoo.spec.config import Adaptation
 
 
@@ -119,6 +120,20 @@ def test_a_policy_that_measured_worse_is_not_handed_back_unless_the_method_was_n
 def test_pairs_of_trials_by_hand(paired, unbeaten, worse):
     scores = Scores(first=[1, 2, 3, 4], paired=paired)
     assert (scores.unbeaten, scores.worse) == (unbeaten, worse)
+
+
+def test_one_pair_among_ties_neither_condemns_a_policy_nor_hides_its_gain():
+    ties = [0] * 7
+    assert not Scores(first=[*ties, 350], paired=[*ties, 220]).worse
+    assert not Scores(first=[*ties, 0], paired=[*ties, 220]).unbeaten
+
+
+def test_a_trial_ends_soon_at_its_goal_but_waits_out_a_stall():
+    actor = Actor(compass(Point(size=2)).hierarchy, None)
+    agent = Settling(actor, Trials(1, position=slice(0, 2), goal=slice(2, 4), patience=10))
+    seen = np.float32([[1, 1, 1, 1, 0, 0], [1, 1, 5, 1, 0, 0]])
+    agent.start(seen, np.zeros(2, int), agent.memory(2))
+    assert np.argmax([agent.stop(seen) for _ in range(50)], 0).tolist() == [9, 39]
 
 
 def test_a_budget_too_small_to_change_anything_warns():

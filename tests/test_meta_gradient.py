@@ -4,6 +4,7 @@ The task has two states, two actions (the action is the next state), two options
 """
 
 import itertools
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -124,3 +125,27 @@ def test_meta_gradient_matches_finite_differences(natural, inner_steps):
                 expected[index] += sign * exact / 2e-5
         assert np.abs(expected).max() > 1e-3
         np.testing.assert_allclose(gradient, expected, atol=1e-6)
+
+
+def test_without_its_second_order_term_it_is_the_gradient_under_the_adapted_policies():
+    table = {"kind": "table", "inputs": [{"kind": "select", "fields": ["observation"]}]}
+    env = Scripted(gym.spaces.Discrete(2), gym.spaces.Discrete(2))
+    options = make_options(env, scale=1, sub_policy=table, termination=table, high_level=table)
+    model, adapted = options.model.double().requires_grad_(), []
+    tensors = model.sub_policy.weight_0, model.termination.weight_0
+    sub_policy, termination = (x.detach().numpy().copy() for x in tensors)
+    rule = Gradient(discount=1, gae_lambda=1, baseline="none")
+
+    def sample(high_level, is_last):
+        adapted[:] = high_level["weight_0"].detach().numpy()
+        return enumerated_batch(sub_policy, termination, adapted)
+
+    def exact(shift):
+        odds = [probabilities(sub_policy + shift, termination, each) for each in adapted]
+        return (odds * REWARDS[:, STATES, ACTIONS].sum(2)).sum()
+
+    advantages = partial(rule.advantages, model)
+    meta_objective(model, rule, {"weight_0": 0.9}, sample, 2, 1, 1.0, advantages, False).backward()
+    shift = 1e-6 * np.random.default_rng(0).standard_normal(sub_policy.shape)
+    found = (tensors[0].grad.numpy() * shift).sum()
+    assert found == pytest.approx((exact(shift) - exact(-shift)) / 2, rel=1e-4)

@@ -42,6 +42,9 @@ def test_values_by_hand():
     unit = (rewards.var(correction=0) / moved.square().mean() * 2.5).sqrt()
     np.testing.assert_allclose(values * unit, [[-3, 6], [6, -6]], rtol=1e-4)
     assert explained == pytest.approx(1, abs=1e-3)
+    # Caution halves the hopeful priors, each of which stands against two steps that earned 6.
+    values = option_values(sums, torch.tensor([[-1.0], [2]]), 1e-9 * torch.eye(2), 1.0, 0.5)[0]
+    np.testing.assert_allclose(values * unit, [[-3, 5], [5, -6]], rtol=1e-4)
 
 
 def test_foresight_by_hand():

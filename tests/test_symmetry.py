@@ -69,6 +69,7 @@ def test_options_stay_turns_of_one_another_through_training(tmp_path):
     [
         ({"model.options": 3, "model.option_names": []}, "3 turns"),
         ({"model.symmetry.fields.velocity": [1, 1, 3]}, "each of 1 to 3 once"),
+        ({"model.symmetry.turns": [0, 1, 1, 2]}, "4 different numbers"),
         ({"model.symmetry.fields.velocty": [1]}, "Did you mean 'velocity'"),
     ],
 )
@@ -90,3 +91,15 @@ def test_the_batched_room_equals_single_ones_and_keeps_final_observations():
         (_, rewards, *_, infos), (obs, reward, *_) = rooms.step(actions), room.step(actions[1])
         assert rewards[1] == reward
     np.testing.assert_equal(infos["final_obs"][1], obs)
+
+
+def test_options_may_fill_part_of_the_circle_in_any_order(tmp_path):
+    phase = {"kind": "warm_start", "updates": 1, "batches_per_update": 2, "steps_per_batch": 8}
+    overrides = {"phases": [{**phase, "tasks": [0], "learning_rate": 0.03}]}
+    options = train("antmaze-famp-3opt", tmp_path, overrides=overrides)
+    body, actions = np.random.default_rng(0).normal(0, 0.5, (5, 27)), []
+    for option in (0, 2, 1):  # South, east and north, each a turn on from the last.
+        means = options.action_distribution(np.pad(body, [(0, 0), (2, 0)])).mean
+        actions.append(means[:, option].numpy())
+        body = turned_body(body)
+    np.testing.assert_allclose(actions[1:], turned(np.array(actions[:2]), TURN.action), atol=1e-4)

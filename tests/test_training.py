@@ -1,5 +1,6 @@
 import csv
 import shutil
+import subprocess
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ from tiny import CORRIDOR_RECIPE, Corridor, same_tensors
 
 from option_zoo import OptionZooError, load
 from option_zoo.training import train
-from option_zoo.training.run import runner
+from option_zoo.training.run import provenance, runner
 from option_zoo.training.run.recipe import RECIPES, read_recipe
 
 FAMP = {"kind": "famp", "updates": 1, "tasks_per_update": 2}
@@ -207,6 +208,8 @@ def test_every_bundled_recipe_runs(path, tmp_path):
     overrides = {"tasks.max_episode_steps": 12}
     for index, phase in enumerate(read_recipe(path).phases):
         overrides |= {f"phases.{index}.{k}": v for k, v in small.items() if hasattr(phase, k)}
+        if getattr(phase, "hints", None):
+            overrides[f"phases.{index}.hints"] = phase.hints[:2]
     assert outcome(runner.run_plan(*runner.read_plan(path.stem, None, overrides), tmp_path))[0] > 0
 
 
@@ -263,3 +266,65 @@ def test_a_module_is_found_beside_the_recipe(tmp_path):
     (tmp_path / "r.toml").write_text(CORRIDOR_RECIPE.replace("tiny:Corridor", "my_own_robot:make"))
     options = train(tmp_path / "r.toml", tmp_path / "run", overrides={"phases": [FAMP]})
     assert options.config.provenance.steps == 480
+
+
+def warm_started(recipe, out, **settings):
+    overrides = {f"phases.0.{key}": value for key, value in settings.items()}
+    return train(recipe, out, overrides={**overrides, "phases.1": {"kind": "sharpen", "factor": 1}})
+
+
+def test_a_deliberation_cost_makes_the_warm_starts_options_last(
+    corridor_recipe, corridor_run, tmp_path
+):
+    free = load(corridor_run / "after-0-warm_start")
+    charged = warm_started(corridor_recipe, tmp_path, deliberation_cost=1)
+    assert charged.termination(torch.zeros(2)).max() < free.termination(torch.zeros(2)).min() / 3
+    assert charged.action_distribution(torch.zeros(2)).mean.prod() < 0  # They still go both ways.
+
+
+@pytest.mark.parametrize("hints", [[0, 1], [1, 0]])
+def test_hints_say_which_option_goes_which_way(hints, corridor_recipe, tmp_path):
+    options = warm_started(corridor_recipe, tmp_path, hints=hints)
+    left, right = options.action_distribution(torch.zeros(2)).mean.flatten()[hints]
+    assert left < -0.3 < 0.3 < right
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"phases.0.hints": [0]}, "each of the phase's 2 tasks"),
+        ({"phases.0.hints": [0, 2]}, "from 0 to 1"),
+        ({"phases.1.second_order": False}, "set second_order"),
+        ({"model.initial_lean": 1, "model.sub_policy.bias": False}, "a bias for each option"),
+    ],
+)
+def test_keys_that_cannot_work_are_refused(overrides, message, corridor_recipe, tmp_path):
+    with pytest.raises(OptionZooError, match=message):
+        train(corridor_recipe, tmp_path, overrides=overrides)
+
+
+def test_a_run_that_is_resumed_on_other_code_names_both_commits(
+    corridor_recipe, tmp_path, monkeypatch
+):
+    def interrupted(self, update, seed):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(provenance, "current_commit", lambda: "first-dirty")
+        patch.setattr(runner.TRAINERS["famp"], "step", interrupted)
+        train(corridor_recipe, tmp_path)
+    monkeypatch.setattr(provenance, "current_commit", lambda: "second")
+    resumed = train(corridor_recipe, tmp_path, resume=True)
+    assert resumed.config.provenance.commit == "first-dirty+second"
+
+
+def test_a_changed_checkout_is_recorded_as_dirty(tmp_path, monkeypatch):
+    (file := tmp_path / "training/run/provenance.py").parent.mkdir(parents=True)
+    file.write_text("")
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init"], ["add", "."], [*author, "commit", "-m", "Start"]):
+        subprocess.run(["git", *command], cwd=tmp_path, check=True, capture_output=True)
+    monkeypatch.setattr(provenance, "__file__", str(file))
+    assert len(clean := provenance.current_commit()) == 12
+    file.write_text("# Changed")
+    assert provenance.current_commit() == f"{clean}-dirty"
