@@ -29,7 +29,7 @@ class Mirror:
         return cls(range(size, 0, -1), size, "a layer")
 
     def __call__(self, x: Tensor) -> Tensor:
-        return x[..., self._places.to(x.device)] * self._signs.to(x)
+        return x.gather(-1, self._places.to(x.device).expand_as(x)) * self._signs.to(x)
 
 
 def tie(parameter: Tensor, inputs: Mirror | None, outputs: Mirror) -> RemovableHandle:

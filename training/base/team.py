@@ -43,7 +43,14 @@ class Team:
             return values
         total = values.detach().to("cpu", copy=True).contiguous()
         with _in_touch():
-            dist.all_reduce(total)
+            if self.size == 2:  # One exchange takes half as long as the rounds of Gloo's ring.
+                other, peer = torch.empty_like(total), 1 - self.rank
+                for request in (dist.irecv(other, peer), dist.isend(total, peer)):
+                    assert request is not None
+                    request.wait()
+                total += other
+            else:
+                dist.all_reduce(total)
         return total.to(values.device)
 
     def mean(self, values: Tensor) -> Tensor:
