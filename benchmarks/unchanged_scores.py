@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 import option_zoo
+from option_zoo.storage.zoo import locate
 from option_zoo.training import train
 
 STORED, SEEDS = Path(__file__).parent / "results/unchanged-scores.json", (0, 1, 2)
@@ -45,7 +46,9 @@ RUNS = {
         adapted, "antmaze-v5-famp-4opt", "AntMaze_UMaze-v5", {}, {"steps": 5000}, deterministic=True
     ),
     "hindsight": partial(adapted, "fetchreach-mocher-2opt", "FetchReach-v4", {}, {"episodes": 300}),
-    "warm_start": partial(trained, "antmaze-famp-3opt", {"phases": [WARM]}),
+    "warm_start": partial(
+        trained, locate("antmaze-famp-3opt@v2") / "recipe.toml", {"phases": [WARM]}
+    ),
     "famp": partial(trained, "taxi-famp-small", {"phases.0.updates": 4, "phases.1.updates": 10}),
     "moc": partial(trained, "fetchreach-mocher-2opt", {"phases.0.updates": 6}),
 }

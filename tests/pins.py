@@ -31,6 +31,7 @@ ANT, TAXI = ("option_zoo/AntMaze-v0", {"task": 3}), ("option_zoo/Taxi-v0", {"tas
 CHECKPOINTS = {
     "antmaze-famp-3opt@v1": ANT,
     "antmaze-famp-3opt@v2": ANT,
+    "antmaze-famp-3opt@v3": ANT,
     "antmaze-v5-famp-4opt@v1": ("AntMaze_UMaze-v5", {}),
     "fetchblocks-mocher-6opt@v1": ("option_zoo/FetchBlocks-v0", {}),
     "fetchpickandplace-mocher-3opt@v1": ("FetchPickAndPlace-v4", {}),
