@@ -89,8 +89,11 @@ def test_generated_cards_are_fresh():
 @pytest.mark.parametrize("source", ZOO)
 @pytest.mark.filterwarnings("ignore:The budget was too small")
 def test_the_exported_file_follows_predict(source, tmp_path):
-    env, defaults = held_out_env(source, max_episode_steps=300), load(source).config.adaptation
-    policy = load(source).adapt(env, episodes=1 if "fetch" in source else defaults.episodes // 6)
+    # The ant's first corner is 500 steps away, and the blocks' own settings explore for long.
+    env = held_out_env(source, max_episode_steps=700 if "famp-3opt" in source else 300)
+    episodes = 1 if "fetch" in source else load(source).config.adaptation.episodes // 6
+    method = option_zoo.methods.General(random_steps=100) if "blocks" in source else None
+    policy = load(source).adapt(env, episodes=episodes, method=method)
     policy.export_onnx(tmp_path / "c.onnx")
     file, done, options = File(tmp_path / "c.onnx"), True, set()
     assert file.path.stat().st_size < (200_000 if "famp-3opt" in source else 400_000)

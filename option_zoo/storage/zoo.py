@@ -80,7 +80,7 @@ def bundled_configs() -> dict[str, Config]:
 
 
 def sensors_of(config: Config) -> dict[str, Sensor]:
-    """What its fields mean. The first checkpoints do not say, so the zoo says it for them."""
+    """What its fields mean. Where a bundled checkpoint does not say, the zoo says it."""
     path = Path(str(files("option_zoo.checkpoints"))) / "sensors.toml"
     known = {k: Sensor(**v) for k, v in read_toml(path).get(config.name, {}).items()}
     return known | config.sensors
