@@ -8,10 +8,11 @@ from statistics import fmean
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from saved import ROOT, Curve, read_curves, zoo_curves
+from saved import ROOT, Curve, famp_curves, famp_results, read_curves
 from scipy.stats import bootstrap
 
 from option_zoo.storage.markdown import table
+from option_zoo.storage.results import Results
 
 PAGE = ROOT / "docs/famp-study.md"
 # Rows, each with what the paper reports for it.
@@ -33,9 +34,8 @@ OTHERS = ("taxi 1 inner step", "taxi 2 inner steps", "taxi warm start alone", "t
 PLANNERS = ("taxi planner on options", "taxi planner on actions")
 ANT = {
     "ant FAMP": "1330",
-    "ant more warm start": "",
+    "ant first-order FAMP": "",
     "ant MLSH": "Below FAMP",
-    "ant MLSH with motion": "",
     "ant RL2": "Best at 0 episodes, then flat",
     "ant PPO": "Reaches MLSH near 1,000 episodes",
 }
@@ -47,8 +47,7 @@ Study = dict[tuple[str, str], list[Curve]]
 def read_study() -> Study:
     """The seeds' curves, by name and group."""
     study = defaultdict(list)
-    ant = zoo_curves("antmaze-famp-3opt@v2", "ant FAMP", "ant more warm start")
-    for curve in (*read_curves(), *ant):
+    for curve in (*read_curves(), *famp_curves()):
         study[curve.name, curve.group].append(curve)
     return dict(study)
 
@@ -82,8 +81,20 @@ def cost(curves: list[Curve]) -> str:
     return f"{fmean(curve.training_steps for curve in curves) / 1e6:.1f}"
 
 
+def seed_row(seed: int, results: Results) -> list[str]:
+    """Returns after 8 episodes, and the rest after 20."""
+    scores = [each for each in results.scores if each.group.startswith("tasks")]
+    runs = [each for each in results.runs if each.group.startswith("tasks") and each.episodes == 20]
+    return [
+        str(seed),
+        *(f"{each.mean:.0f} ± {each.std:.0f}" for each in scores if each.episodes == 8),
+        f"{min(each.least_share_of_ceiling for each in scores if each.episodes == 20):.1%}",
+        f"{fmean(each.termination_rate for each in runs):.1%}",
+    ]
+
+
 def tables(study: Study) -> dict[str, str]:
-    budgets, few, ant_budgets = (10, 30, 100, 500), (1, 2, 3, 5, 10), (0, 8, 20, 60, 1000)
+    budgets, few, ant_budgets = (10, 30, 100, 500), (1, 2, 3, 5, 10), (0, 8, 20, 1000)
 
     def header(first: str, episodes: Sequence[int], *more: str) -> list[str]:
         return [first, *map(str, episodes), *more]
@@ -117,6 +128,10 @@ def tables(study: Study) -> dict[str, str]:
                 [*taxi(name), longest(name), f"{mean(name, 500, 'termination_rate'):.0%}", paper]
                 for name, paper in (OPTIONS | dict.fromkeys(OTHERS, "")).items()
             ),
+        ),
+        "ant seeds": table(
+            ["Training seed", "Tasks 0–8", "Tasks 9–12", "Worst task", "Termination rate"],
+            (seed_row(seed, results) for seed, results in famp_results().items()),
         ),
         "ant 0-8": table(
             header("Tasks 0–8, episodes", ant_budgets, "Training steps (M)", "Paper"),

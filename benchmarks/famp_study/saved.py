@@ -1,4 +1,4 @@
-"""The saved runs: curves in benchmarks/results/famp-study.csv, and the zoo's own scores."""
+"""The saved runs: curves in benchmarks/results/famp-study.csv, and the ant's own scores."""
 
 import csv
 from collections.abc import Iterable, Iterator
@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from option_zoo.storage.folder import read_config
-from option_zoo.storage.results import read_results
+from option_zoo.storage.results import Results, read_results
 from option_zoo.storage.zoo import locate
 
 ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "benchmarks/results/famp-study.csv"
+FLAGSHIP = "antmaze-famp-3opt@v3"
 
 
 class Point(NamedTuple):
@@ -53,15 +54,19 @@ def read_curves() -> Iterator[Curve]:
         yield Curve(name, int(seed), group, int(steps), float(seconds), points)
 
 
-def zoo_curves(source: str, name: str, control: str | None = None) -> Iterator[Curve]:
-    """A curve for each adaptation seed. `control` names those of the checkpoint's `before`."""
-    config = read_config(locate(source))
-    results = read_results(locate(source), config)
-    stages = {name: (config.provenance.steps, results.scores)}
-    if control:
-        stages[control] = (results.before.steps, results.before.scores)
-    for label, (steps, scores) in stages.items():
-        for group, alike in groupby(scores, lambda score: score.group.removeprefix("tasks ")):
-            by_budget = [[Point(s.episodes, nan, x) for x in s.per_seed] for s in alike]
-            for seed, points in enumerate(zip(*by_budget, strict=True)):
-                yield Curve(label, seed, group, steps, nan, list(points))
+def famp_results() -> dict[int, Results]:
+    """By training seed: the zoo's checkpoint, and the `results.json` of the other seeds."""
+    config = read_config(folder := locate(FLAGSHIP))
+    found = {config.provenance.seed: read_results(folder, config)}
+    for path in RESULTS.parent.glob("ant-famp-seed-*.json"):
+        found[int(path.stem.rpartition("-")[2])] = Results.model_validate_json(path.read_bytes())
+    return dict(sorted(found.items()))
+
+
+def famp_curves() -> Iterator[Curve]:
+    """A curve for each training seed, which is the mean over its adaptation seeds."""
+    steps = read_config(locate(FLAGSHIP)).provenance.steps
+    for seed, results in famp_results().items():
+        for group, scores in groupby(results.scores, lambda x: x.group.removeprefix("tasks ")):
+            points = [Point(score.episodes, nan, score.mean) for score in scores]
+            yield Curve("ant FAMP", seed, group, steps, nan, points)
