@@ -12,7 +12,7 @@ import numpy as np
 import option_zoo
 
 BLOCKS = "option_zoo/FetchBlocks-v0"
-FIRST_SEED, EPISODES = (int(os.environ.get(*x)) for x in (("FIRST_SEED", 1000), ("EPISODES", 200)))
+FIRST_SEED, EPISODES = (int(os.environ.get(*x)) for x in (("FIRST_SEED", 1000), ("EPISODES", 1000)))
 
 
 def done(option, before, after):
