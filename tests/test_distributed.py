@@ -75,7 +75,7 @@ def test_a_divided_warm_start_keeps_one_model_and_learns(tmp_path):
         assert options.adapt(env, episodes=8).evaluate(env).mean_return > 1.5
 
 
-UNDIVIDED = {"moc", "moc_replay", "ppo", "rl2"}
+UNDIVIDED = {"moc", "moc_goals", "moc_replay", "ppo", "rl2"}
 # One environment a worker, whose batches are shorter than an episode; and fewer tasks than workers.
 _SHORT_BATCHES = {"updates": 8, "envs_per_task": 1, "batches_per_update": 1, "steps_per_batch": 3}
 _ONE_TASK = {"updates": 2, "tasks_per_update": 1}

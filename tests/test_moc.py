@@ -142,7 +142,7 @@ def test_an_environment_with_no_goals_is_refused(corridor_recipe, tmp_path, cli)
 def test_the_starter_recipe_learns(cli, tmp_path):
     recipe = cli("recipe", "moc-her", "--env", "tiny_goals:Point", "--env-arg", "size=2")
     (tmp_path / "r.toml").write_text(recipe, "utf-8")
-    short = ["phases.0.updates=14", "phases.0.rounds=25"]
+    short = ["phases.0.updates=24", "phases.0.rounds=25"]
     short += ["phases.0.learning_rate=0.005", "phases.0.batch_size=64", "phases.0.critic_width=32"]
     cli("train", "r.toml", "--out", "run", *(f"--set={each}" for each in short))
     cli("benchmark", "run/checkpoint", "--allow-import", "--seeds", "0", "--steps", "0")
@@ -154,12 +154,12 @@ def test_the_starter_recipe_learns(cli, tmp_path):
     assert returns[-1] > returns[0] + 2
 
 
-@pytest.mark.parametrize("phase", [{"kind": "moc", "learning_rate": 0.02}, REPLAY_PHASE])
+@pytest.mark.parametrize("phase", [{"kind": "moc"}, REPLAY_PHASE])
 def test_a_deliberation_cost_makes_options_last(phase, tmp_path):
     (path := tmp_path / "point.toml").write_text(POINT_RECIPE)
-    rates = []
+    rates, short = [], {"updates": 12, "episodes_per_update": 10, "learning_rate": 0.02}
     for cost in (0, 5):
-        phases = [{**phase, "updates": 12, "episodes_per_update": 10, "deliberation_cost": cost}]
+        phases = [phase | short | {"deliberation_cost": cost}]
         options = train(path, tmp_path / str(cost), overrides={"phases": phases}, progress=False)
         rates.append(options.adapt(Point(), episodes=0).evaluate(Point()).termination_rate)
     assert rates[1] < rates[0] / 2
