@@ -185,3 +185,27 @@ def test_an_edge_to_nowhere_is_refused(mapped, tmp_path):
     broken.save(tmp_path / "p")
     with pytest.raises(OptionZooError, match="a landmark that does not exist"):
         load_policy(tmp_path / "p")
+
+
+class Wedged(Point):
+    """It only trembles for its first few episodes, like an ant on its back."""
+
+    def __init__(self, episodes):
+        super().__init__(size=2, radius=0.3, length=80)
+        self._left = episodes + 1
+
+    def reset(self, **kwargs):
+        self._left -= 1
+        return super().reset(**kwargs)
+
+    def step(self, action):
+        return super().step(self.np_random.normal(0, 0.05, 2) if self._left > 0 else action)
+
+
+@pytest.mark.parametrize(("wedged", "method"), [(1, "graph"), (2, "graph"), (9, "general")])
+@pytest.mark.filterwarnings("ignore::option_zoo.OptionZooWarning")
+def test_an_episode_or_two_spent_wedged_do_not_rule_the_method_out(wedged, method):
+    options = compass(env := Wedged(wedged))
+    own = options.config.adaptation.replace(method="graph", settings={"hold": 5, "trial_steps": 80})
+    options = option_zoo.Options(options.config.replace(adaptation=own), options.hierarchy)
+    assert options.adapt(env, episodes=6, progress=False).method == method

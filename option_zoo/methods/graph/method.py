@@ -31,6 +31,8 @@ from option_zoo.spec.spaces import Field
 
 # The least share of the agent's movement that the choice of option must explain.
 LEAST_EXPLAINED = 0.2
+# In one episode the agent may flip over or be wedged, so doubt takes this many.
+LEAST_PROBES = 3
 
 
 class Graph(MethodSettings):
@@ -76,12 +78,16 @@ class Mapper:
             if entry.key == HEADING and entry.size <= 2:
                 self._heading = slice(start := spec.offset(HEADING), start + entry.size)
                 self._fields[HEADING] = Field(key=HEADING, stop=entry.size)
-        # In the world's frame, and in the body's.
-        self._effects = [Effects(old.architecture.count, settings.hold / 5) for _ in range(2)]
+        self._count, self._probes = old.architecture.count, 0
+        self._effects = self._no_effects()
         self._known: tuple[Territory, Straight | Turning] | None = None
         self._territory: Territory | None = None
         if graph := old.part("graph"):
             self._territory = Territory(cast(Places, old.architecture.chooser), **graph)
+
+    def _no_effects(self) -> list[Effects]:
+        """In the world's frame, and in the body's."""
+        return [Effects(self._count, self._settings.hold / 5) for _ in range(2)]
 
     def wrap_agent(self, actor: Actor, rng: np.random.Generator) -> Explorer:
         position, hold = self._goals.achieved, self._settings.hold
@@ -119,7 +125,11 @@ class Mapper:
                 here = territory.visit(position, here)
         steering, explained = self._steering(territory.places.spacing)
         tried = self._effects[0].steps >= self._settings.trial_steps
-        if tried and not self._known and explained < LEAST_EXPLAINED:
+        unexplained = tried and not self._known and explained < LEAST_EXPLAINED
+        self._probes += explored * len(episodes)
+        if unexplained and self._probes < LEAST_PROBES:
+            self._effects, tried = self._no_effects(), False
+        elif unexplained:
             doubt = (
                 "The options do not each move achieved_goal in one direction, which the method "
                 "'graph' relies on."
