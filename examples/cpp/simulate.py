@@ -28,7 +28,7 @@ def main() -> None:
     env = option_zoo.make_env("option_zoo/AntMaze-v0", task=args.task)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "controller.onnx"
-        option_zoo.load("antmaze-famp-3opt").adapt(env).export_onnx(path)
+        option_zoo.load("antmaze-famp-3opt@v2").adapt(env).export_onnx(path)
         python_loop = Controller(path)
         command = [args.binary, path, *([args.period] if args.period else [])]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as loop:

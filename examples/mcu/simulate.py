@@ -28,7 +28,7 @@ INSTRUCTIONS_A_TICK = 40  # Each takes 1 ns under -icount 0, and the board's clo
 
 def ant():
     env = option_zoo.make_env("option_zoo/AntMaze-v0", task=12)
-    return option_zoo.load("antmaze-famp-3opt").adapt(env)
+    return option_zoo.load("antmaze-famp-3opt@v2").adapt(env)
 
 
 def go2():
