@@ -13,6 +13,7 @@ from option_zoo import OptionZooError, load, load_policy, make_env
 from option_zoo.envs.go2.figures import POSE
 from option_zoo.methods import make_rule
 from option_zoo.methods.graph.steering import Turning, in_body_frame
+from option_zoo.methods.graph.territory import Territory
 from option_zoo.methods.trials import Settling
 from option_zoo.runtime.actor import Actor
 from option_zoo.runtime.ops import NUMPY
@@ -121,6 +122,15 @@ def test_steering_turns_towards_a_far_waypoint_whatever_the_heading():
         ways = [3 * np.exp(1j * (heading + angle)) for angle in (0, 1.2, -1.2)]
         chosen = [steering.choose(np.array([x.real, x.imag]), np.array([heading])) for x in ways]
         assert chosen == [1, 5, 6]
+
+
+def test_exploring_an_open_floor_meets_no_walls(monkeypatch):
+    """A sampled turn could overshoot, again and again, and the delay was taken for a wall."""
+    failures = []
+    monkeypatch.setattr(Territory, "failed", lambda self, probe: failures.append(probe))
+    policy = load(NAME).adapt(make_env(GO2), steps=6000, seed=0, method="graph", progress=False)
+    assert len(policy.model.graph.points) > 30
+    assert not failures
 
 
 @pytest.mark.parametrize("option", range(7))

@@ -209,3 +209,40 @@ def test_an_episode_or_two_spent_wedged_do_not_rule_the_method_out(wedged, metho
     own = options.config.adaptation.replace(method="graph", settings={"hold": 5, "trial_steps": 80})
     options = option_zoo.Options(options.config.replace(adaptation=own), options.hierarchy)
     assert options.adapt(env, episodes=6, progress=False).method == method
+
+
+class Floor(Point):
+    """It has no bounds. A `fence` reaches so far along the y axis each way, and is 1 thick."""
+
+    def __init__(self, fence=0):
+        super().__init__(size=2, radius=0.3, length=150, ends=True)
+        self._fence = fence
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._x, self._goal = self.np_random.uniform((1, -3), (4, 3), (2, 2))
+        self._goal[0] *= -1
+        return self._observe(), {}
+
+    def step(self, action):
+        blocked = (abs(self._x + self._gain * action) < (0.5, self._fence)).all()
+        return super().step(0 * action if blocked else action)
+
+
+def on_the_floor(env, start=None, steps=3000, seed=0):
+    start = start or compass(env, steps=1)
+    policy = start.adapt(env, steps=steps, seed=seed, method=Graph(hold=5, trial_steps=40))
+    return policy, policy.evaluate(env, episodes=20, deterministic=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore:Adapting has not")
+def test_on_an_open_floor_it_makes_no_detours(seed):
+    policy, result = on_the_floor(Floor(), seed=seed)
+    for episodes in (result.episodes, on_the_floor(Floor(), policy, 200)[1].episodes):
+        starts, goals = np.split(episodes.observations[episodes.first][:, :4], 2, 1)
+        assert (episodes.lengths <= abs(goals - starts).sum(1) / 0.2 + 1).all()
+
+
+def test_on_an_open_floor_it_still_goes_round_a_fence():
+    assert on_the_floor(Floor(fence=2), steps=12_000)[1].success_rate >= 0.9

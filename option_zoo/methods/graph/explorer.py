@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from option_zoo.base import Array
+from option_zoo.envs.goals import Goals
 from option_zoo.methods.graph.steering import Straight, Turning
 from option_zoo.methods.graph.territory import Territory
 from option_zoo.rollout.agent import ActorWrapper
@@ -15,17 +16,25 @@ PUSHING, TRAVELLING, STUCK = 2.0, 7.0, 11.0
 
 
 class _Walk:
-    """One episode. Each call is a step, or a decision, at `position`."""
+    """One episode. Each call is a step, or a decision, at `position`.
+
+    Where walls are rare, it first tries the straight way to the episode's goal.
+    """
 
     def __init__(
-        self, territory: Territory, steering: Straight | Turning, rng: np.random.Generator
+        self,
+        territory: Territory,
+        steering: Straight | Turning,
+        goal: Array,
+        rng: np.random.Generator,
     ) -> None:
+        self._goal = goal.copy() if territory.roomy else None
         self._territory, self._steering, self._rng = territory, steering, rng
         size = steering.probes.shape[1]
         self._unit = territory.places.spacing
         self._tick = steering.speed / self._unit
-        self._time = self._spot_time = self._deadline = 0.0
-        self._doubtful = 0
+        self._time = self._spot_time = self._deadline = self._chosen = 0.0
+        self._doubtful, self._fresh = 0, True
         self._landmark: int | None = None
         self._probe: Array | None = None
         self._start: Array | None = None  # The landmark to push on from, until it is reached.
@@ -38,6 +47,10 @@ class _Walk:
         """On its back, say: the rest of the episode would be wasted."""
         return self._time - self._spot_time > STUCK + 4 * self._steering.turning * self._tick
 
+    @property
+    def overdue(self) -> bool:
+        return self._time - self._chosen > self._steering.longest * self._tick
+
     def step(self, position: Array) -> None:
         self._time, here = self._time + self._tick, position.tolist()
         if math.dist(here, self._noted) > 0.25 * self._unit:
@@ -49,9 +62,10 @@ class _Walk:
             self._doubtful = 0
 
     def choose(self, position: Array, heading: Array) -> int:
-        here = position.tolist()
+        here, self._chosen = position.tolist(), self._time
         if self._probe is not None and self._time > self._deadline and not self.stuck:
             self._territory.failed(self._probe)
+            self._territory.blocked_tries += self._probe is self._goal
             self._probe, self._doubtful = None, self._doubtful + 1
         if self._probe is None or math.dist(here, self._aim) < 0.7 * self._unit:
             self._plan()
@@ -82,10 +96,15 @@ class _Walk:
 
     def _plan(self) -> None:
         assert self._landmark is not None
+        first, self._fresh = self._fresh, False
         self._routes, self._closest = self._territory.routes(), math.inf
-        self._start, self._probe = self._territory.frontier(
-            self._routes, self._landmark, self._steering.probes, self._rng
-        )
+        if first and self._goal is not None:
+            self._probe = self._goal
+            self._territory.straight_tries += 1
+        else:
+            self._start, self._probe = self._territory.frontier(
+                self._routes, self._landmark, self._steering.probes, self._rng
+            )
         self._aim: list[float] = self._probe.tolist()
 
 
@@ -98,15 +117,15 @@ class Explorer(ActorWrapper):
     def __init__(
         self,
         actor: Actor,
-        position: slice,
+        goals: Goals,
         heading: slice,
         known: tuple[Territory, Straight | Turning] | None,
         hold: int,
         rng: np.random.Generator,
     ) -> None:
         super().__init__(actor)
-        self._position, self._heading, self._known = position, heading, known
-        self._hold, self._rng = hold, rng
+        self._position, self._goal, self._heading = goals.achieved, goals.desired, heading
+        self._known, self._hold, self._rng = known, hold, rng
         self._walks: list[_Walk] = []
 
     def memory(self, rows: int) -> Array:
@@ -115,7 +134,8 @@ class Explorer(ActorWrapper):
 
     def start(self, obs: Array, task: Array, memory: Array) -> Array:
         self.time, self._turns = 0, np.zeros(0, int)
-        self._walks = [_Walk(*self._known, self._rng) for _ in obs] if self._known else []
+        known, goals = self._known, obs[:, self._goal]
+        self._walks = [_Walk(*known, goal, self._rng) for goal in goals] if known else []
         option, self._live = np.zeros(len(obs), np.int64), self._walks
         self._advance(obs, option, memory, np.ones(len(obs), bool))
         return option
@@ -136,6 +156,7 @@ class Explorer(ActorWrapper):
             self._live = [self._walks[int(number)] for number in memory[:, 0]]
         for row, walk in enumerate(self._live):
             walk.step(position := obs[row, self._position])
+            ends[row] |= walk.overdue
             if ends[row]:
                 option[row] = walk.choose(position, obs[row, self._heading])
 

@@ -16,7 +16,7 @@ from option_zoo.envs.introspection import AnyEnv
 from option_zoo.learning.hindsight import check_rewards
 from option_zoo.methods.graph.explorer import Explorer
 from option_zoo.methods.graph.steering import Effects, Straight, Turning, in_body_frame
-from option_zoo.methods.graph.territory import Territory
+from option_zoo.methods.graph.territory import LOOKAHEAD, Territory
 from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import MethodSettings
 from option_zoo.methods.trials import Trials
@@ -90,8 +90,8 @@ class Mapper:
         return [Effects(self._count, self._settings.hold / 5) for _ in range(2)]
 
     def wrap_agent(self, actor: Actor, rng: np.random.Generator) -> Explorer:
-        position, hold = self._goals.achieved, self._settings.hold
-        self._explorer = Explorer(actor, position, self._heading, self._known, hold, rng)
+        hold = self._settings.hold
+        self._explorer = Explorer(actor, self._goals, self._heading, self._known, hold, rng)
         self._exploring = True
         return self._explorer
 
@@ -151,7 +151,9 @@ class Mapper:
             state={},
             network=network,
             fields=self._fields,
-            chooser=territory.places.replace(landmarks=len(points), edges=len(edges)),
+            chooser=territory.places.replace(
+                landmarks=len(points), edges=len(edges), lookahead=territory.lookahead()
+            ),
             chooser_tensors={"points": points, "edges": edges},
             doubt=doubt,
         )
@@ -169,7 +171,7 @@ class Mapper:
         spacing = radius * settings.spacing
         places = Places(
             spacing=spacing,
-            lookahead=2 * spacing,
+            lookahead=LOOKAHEAD * spacing,
             spot_radius=0.35 * spacing,
             patience=settings.patience,
             escape=settings.escape,

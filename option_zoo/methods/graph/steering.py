@@ -44,11 +44,12 @@ class Effects:
 
 
 class Straight:
-    """Each option moves one way in the world. `probes` are the ways in which to explore, and
-    `turning` the steps that it may take before the agent starts to go a new way.
+    """Each option moves one way in the world. `probes` are the ways in which to explore,
+    `turning` the steps that it may take before the agent starts to go a new way, and `longest`
+    those after which an explorer must choose again.
     """
 
-    turning = 0.0
+    turning, longest = 0.0, math.inf
     feature: Feature = Difference(fields=(KEYS[1], KEYS[0]))
 
     def __init__(self, velocities: Array, spacing: float) -> None:
@@ -75,7 +76,8 @@ class Turning:
         self.speed, self.count = float(abs(self._moves).max()), len(velocities)
         self._spacing, self._spin = spacing, abs(self._spins).max() + 1e-30
         self._while = 0.5 * spacing / (self.speed + 1e-30)  # The steps to look ahead.
-        self.turning = min(0.25 * math.pi / self._spin, 6 * self._while)
+        self.turning = min(0.75 * math.pi / self._spin, 10 * self._while)
+        self.longest = 0.5 / self._spin  # A sampled option can last for half a turn or more.
         distances = tuple(spacing * each for each in DISTANCES)
         self.feature = Bearing(
             fields=(KEYS[1], KEYS[0], HEADING), directions=24, distances=distances

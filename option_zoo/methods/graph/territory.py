@@ -8,6 +8,11 @@ from option_zoo.base import Array
 from option_zoo.runtime.places import MOST_LANDMARKS, Places
 from option_zoo.runtime.routes import Routes, squared_distances
 
+LOOKAHEAD = 2  # Spacings.
+ROOMY, PER_FAILURE = 60, 15  # New landmarks. A maze has 5 for each failure, or fewer.
+FAR = 1e8  # With this lookahead, a policy heads straight for every goal.
+CLEAR = 20  # It gets that if no more than one straight way in so many was blocked.
+
 
 class Territory:
     """A position farther than `spacing` from every landmark becomes one."""
@@ -15,7 +20,20 @@ class Territory:
     def __init__(self, places: Places, points: Array, edges: Array) -> None:
         self.places, self.points = places, points
         self._edges = {a * MOST_LANDMARKS + b for a, b in edges.tolist()}
-        self._failures = points[:0]
+        self._failures, self._inherited = points[:0], len(points)
+        self.straight_tries = self.blocked_tries = 0
+
+    @property
+    def roomy(self) -> bool:
+        """Whether walls are so rare that exploring might lead away from the goals for ever."""
+        return len(self.points) - self._inherited >= ROOMY + PER_FAILURE * len(self._failures)
+
+    def lookahead(self) -> float:
+        """For the policy. On open ground, keeping to the explored ways only makes detours."""
+        if not self.straight_tries:
+            return self.places.lookahead
+        clear = CLEAR * self.blocked_tries <= self.straight_tries
+        return FAR if clear else LOOKAHEAD * self.places.spacing
 
     @property
     def edges(self) -> Array:
@@ -24,7 +42,7 @@ class Territory:
         )
 
     def routes(self) -> Routes:
-        return Routes(self.points, self.edges, self.places.lookahead)
+        return Routes(self.points, self.edges, LOOKAHEAD * self.places.spacing)
 
     def visit(self, position: Array, before: int | None) -> int:
         """The landmark here. It is joined to the one `before`, and to any other within reach."""
