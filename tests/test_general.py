@@ -6,7 +6,7 @@ import pytest
 import torch
 from tiny import Gamble, make_options, select, wrap
 from tiny_goals import Point, compass
-from tiny_tasks import Chase, Turned, blind_compass, gained
+from tiny_tasks import Chase, Pace, Turned, blind_compass, gained
 from torch.nn.functional import layer_norm, smooth_l1_loss
 
 from option_zoo import Episodes, OptionZooError, evaluate_onnx, load_policy
@@ -63,7 +63,7 @@ def two_episodes():
 
 
 def test_windows_by_hand():
-    windows = Cutter(two_episodes(), [0], 2, 0.5).real(np.full(8, 0.5))
+    windows = Cutter(two_episodes(), np.copy, 2, 0.5).real(np.full(8, 0.5))
     assert windows.before.ravel().tolist() == [0, 2, 3, 6, 7]
     assert windows.after.ravel().tolist() == [2, 4, 50, 80, 80]
     assert windows.pay.tolist() == [0.5, 3.5, 5, 9.5, 7]
@@ -73,7 +73,8 @@ def test_windows_by_hand():
 
 
 def test_a_run_of_windows_holds_together_in_a_store_that_has_wrapped_round():
-    store, rows = Store(1, 7), np.column_stack(Cutter(two_episodes(), [0], 1, 1).real(np.ones(8)))
+    store = Store(1, 7)
+    rows = np.column_stack(Cutter(two_episodes(), np.copy, 1, 1).real(np.ones(8)))
     for _ in range(2):
         store.add(rows[:5])
     windows = as_windows(store.sample(202, 4, np.random.default_rng(0)))
@@ -107,6 +108,35 @@ def test_with_a_heading_it_reasons_in_the_bodys_frame():
     policy = learn(Turned())
     assert policy.config.architecture.high_level.inputs[0].heading
     assert gained(policy, Turned()) > 0.75
+
+
+@pytest.fixture(scope="module")
+def pacer():
+    return learn(Pace())
+
+
+def test_with_a_heading_it_sees_which_way_things_move(pacer):
+    assert gained(pacer, Pace()) > 1.5  # Of about 2, and 0.7 with no trails.
+
+
+def test_a_trail_is_a_running_mean_from_the_first_value(pacer):
+    layout = pacer.config.architecture
+    feature = layout.high_level.inputs[0]
+    seen = pacer.evaluate(Pace(), episodes=1).episodes.observations
+    values = feature.reader(NUMPY, layout)(seen)
+    now, trails = values[:, feature.trailed], values[:, -len(feature.trailed) :]
+    np.testing.assert_array_equal(trails[:2], now[[0, 0]])
+    np.testing.assert_allclose(trails[2], now[0] + (now[1] - now[0]) / feature.lag, atol=1e-6)
+
+
+def test_trails_are_saved_exported_and_learned_from_again(pacer, tmp_path):
+    pacer.save(tmp_path / "policy")
+    policy = load_policy(tmp_path / "policy")
+    policy.export_onnx(tmp_path / "c.onnx")
+    own = policy.evaluate(Pace(), episodes=5, deterministic=True)
+    exported = evaluate_onnx(tmp_path / "c.onnx", Pace(), episodes=5)
+    np.testing.assert_allclose(exported.returns, own.returns, atol=1e-4)
+    assert gained(policy.update(own.episodes).adapt(Pace(), steps=500), Pace()) > 1.5
 
 
 def test_it_learns_in_a_vector_environment():

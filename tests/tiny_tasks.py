@@ -61,6 +61,23 @@ class Turned(Chase):
         return np.array([move.real, move.imag])
 
 
+class Pace(Turned):
+    """Pays for going the way that the mark drifts, which no single observation shows."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._angle = self.np_random.uniform(-np.pi, np.pi)
+        self._x, self._mark = self.np_random.uniform(-20, 20, (2, 2))
+        return self._observe(), {}
+
+    def step(self, action):
+        self._angle += self.np_random.normal(0, 0.05)
+        course = np.array([np.cos(self._angle), np.sin(self._angle)])
+        before, self._mark = self._x, self._mark + 0.1 * course
+        obs, _, *rest = super().step(action)
+        return obs, (self._x - before) @ course, *rest
+
+
 def blind_compass():
     """The compass under a uniform choice, which knows nothing of a task's entries."""
     env = Chase()

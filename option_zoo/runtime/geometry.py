@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from option_zoo.base import Array, Schema
-from option_zoo.spec.ops import Function, Ops, Value
+from option_zoo.spec.ops import Function, Ops, Tensors, Value
 from option_zoo.spec.parts import Feature, Layout, register
 from option_zoo.spec.spaces import MOST_FIELDS, Float32
 
@@ -25,7 +25,8 @@ class Vector(Schema):
 
 @register
 class Geometry(Feature):
-    """Numbers count from 0 along `fields`, end to end.
+    """Numbers count from 0 along `fields`, end to end, and then along a trail for each `trailed`
+    value. That is its running mean over about `lag` steps, so the gap between them is a velocity.
 
     It gives the `values` as they are, and each vector v that is a difference. Then, for every
     vector, v / (|v| + scale) and scale / (|v| + scale). A `heading` is an angle, or its cosine and
@@ -37,22 +38,49 @@ class Geometry(Feature):
     values: Indices = Field(min_length=1)
     vectors: tuple[Vector, ...] = Field((), max_length=200)
     heading: Indices = Field((), max_length=2)
+    trailed: Indices = Field((), exclude_if=lambda x: not x)
+    lag: int = Field(1, ge=1, le=1000, exclude_if=lambda x: x == 1)
 
     def size(self, layout: Layout) -> int:
         count, vectors = layout.observation.count(*self.fields), self.vectors
-        used = [*self.values, *self.heading, *(i for v in vectors for i in v.of + v.minus)]
+        used = [*self.values, *self.heading, *self.trailed, *(i for v in vectors for i in v.of)]
+        used += [i - len(self.trailed) for v in vectors for i in v.minus]
         uneven = any({len(v.minus), len(v.point)} - {0, len(v.of)} for v in vectors)
         if max(used) >= count or uneven:
             raise ValueError(f"places count from 0 among {count} values, and pair up in a vector")
         of_vectors = sum(len(v.of) + len(v.minus) + 1 for v in vectors)
         return len(self.values) + of_vectors + (2 + 4 * len(vectors) if self.heading else 0)
 
+    def slots(self, layout: Layout) -> dict[str, int]:
+        return {"trails": len(self.trailed), "begun": 1} if self.trailed else {}
+
+    def remember(self, ops: Ops, layout: Layout, tensors: Tensors) -> Function:
+        read, now = self.reader(ops, layout), ops.columns(self.trailed)
+        count, share = layout.observation.count(*self.fields), ops.constant(1 / self.lag)
+        trails = ops.columns(range(count, count + len(self.trailed)))
+
+        def slots(seen: Value, action: Value, option: Value) -> Value:
+            before = trails(x := read(seen))
+            return ops.concat([before + (now(x) - before) * share, ops.to_float(option >= 0)])
+
+        return slots
+
+    def reader(self, ops: Ops, layout: Layout) -> Function:
+        """f(seen): the fields' values, and the trails. A trail starts where its value does."""
+        columns = layout.observation.columns(*self.fields)
+        values = ops.columns(columns)
+        if not self.trailed:
+            return values
+        kept, begun = map(ops.columns, layout.slots_of(self).values())
+        now, half = ops.columns([columns[i] for i in self.trailed]), ops.constant(0.5)
+        return lambda x: ops.concat([values(x), ops.where(begun(x) > half, kept(x), now(x))])
+
     def build(self, ops: Ops, layout: Layout) -> Function:
-        read, expand = ops.columns(layout.observation.columns(*self.fields)), self.expander(ops)
+        read, expand = self.reader(ops, layout), self.expander(ops)
         return lambda seen: expand(read(seen))
 
     def expander(self, ops: Ops) -> Function:
-        """f(the fields' values)."""
+        """f(what `reader` gives)."""
         values, angle = ops.columns(self.values), self._angle(ops)
         if not self.vectors:
             return lambda x: ops.concat([values(x), *angle(x)])

@@ -21,7 +21,7 @@ from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import MethodSettings
 from option_zoo.methods.trials import Trials
 from option_zoo.model.view import PolicyView
-from option_zoo.rollout.episodes import Episodes, join
+from option_zoo.rollout.episodes import Episodes, join, with_recall
 from option_zoo.runtime.actor import Actor
 from option_zoo.runtime.choosers import Plain
 from option_zoo.runtime.geometry import Geometry
@@ -107,7 +107,9 @@ class QLearner:
             epsilon = min(1, self._settings.exploration * max(1, 3 - self._steps / 5000))
         # Discrete options may need their randomness to get anywhere.
         actor = Actor(hierarchy, None if self.trials.deterministic else rng)
-        return Holding(actor, self._hold, epsilon, rng)
+        # What moves would get away during a long random choice.
+        brief = self._values is not None and self._size > len(self._columns)
+        return Holding(actor, self._hold, epsilon, brief, rng)
 
     def update(self, policy: PolicyView, episodes: Episodes) -> Update:
         settings, steps = self._settings, len(episodes.rewards)
@@ -115,7 +117,7 @@ class QLearner:
         wanted = math.ceil(0.6 * ROUND * len(episodes) / steps / self._width) * self._width
         self.episodes_per_update = settings.episodes_per_update or min(wanted, max(10, self._width))
         if self._values is not None:
-            self._remember(episodes)
+            self._remember(self._with_trails(episodes))
         else:
             self._waiting.append(episodes)
             if not self._ready():
@@ -139,7 +141,7 @@ class QLearner:
             self._begin()
         self._owed = math.ceil(self._owed)
         assert self._values is not None
-        change, count = self._fit(policy), MOST_SAVED // (2 * len(self._columns) + SCALARS)
+        change, count = self._fit(policy), MOST_SAVED // (2 * self._size + SCALARS)
         state = {name: store.latest(count) for name, store in self._stores.items() if len(store)}
         state["schedule"] = np.array([self._hold, self._discount, self._steps])
         return replace(change, state=state | self._values.numbers)
@@ -169,7 +171,8 @@ class QLearner:
         episodes, layout = join(self._waiting), self._start.architecture
         inputs = choose_inputs(layout, episodes, self._hold, self._settings.fields)
         values = self._use(inputs.feature, inputs.fields, self._settings.width)
-        values.start(episodes.observations[:, self._columns], inputs.of_body, episodes, self._rng)
+        episodes = self._with_trails(episodes)
+        values.start(self._read(episodes.observations), inputs.of_body, episodes, self._rng)
         self._remember(episodes)
         self._waiting = []
 
@@ -179,9 +182,20 @@ class QLearner:
         self._values = OptionValues(feature, feature.size(layout), layout.count, width)
         self._layout = layout.replace(high_level=self._values.network, chooser=Plain())
         self._fields, self._columns = fields, self._layout.observation.columns(*feature.fields)
-        capacity = min(1_000_000, MOST_NUMBERS // (2 * len(self._columns) + SCALARS))
-        self._stores = {name: Store(len(self._columns), capacity) for name in REPLAYS}
+        self._read = feature.reader(NUMPY, self._layout)
+        self._size = len(self._columns) + len(feature.trailed)
+        capacity = min(1_000_000, MOST_NUMBERS // (2 * self._size + SCALARS))
+        self._stores = {name: Store(self._size, capacity) for name in REPLAYS}
         return self._values
+
+    def _with_trails(self, episodes: Episodes) -> Episodes:
+        """The starting policy's episodes lack the trails that the new one keeps."""
+        layout, size = self._layout, self._layout.observation.size
+        if episodes.observations.shape[1] == size + layout.recalled:
+            return episodes
+        first, final = episodes.observations[:, :size], episodes.final_observations[:, :size]
+        bare = replace(episodes, observations=first, final_observations=final)
+        return with_recall(bare, Hierarchy(layout, self._start.tensors))
 
     def _resume(self, layout: Architecture, state: dict[str, Array]) -> None:
         network: Any = layout.high_level
@@ -206,15 +220,17 @@ class QLearner:
         self.other_rewards = {0.0, state["scale"].item()}
 
     def _remember(self, episodes: Episodes) -> None:
-        cutter = Cutter(episodes, self._columns, self._hold, self._discount)
+        cutter = Cutter(episodes, self._read, self._hold, self._discount)
         real, reach = cutter.real(self._beta(episodes)), int(HINDSIGHT_REACH * self._pace)
         self._stores["real"].add(rows := np.column_stack(real))
         if self._goals is None:
             self._stores["rewarded"].add(rows[cutter.leading(reach)])
         if len(real.pay) and self._hindsight_is_sound(episodes):
             assert self._goals is not None
+            goal = self._goals.desired
+            desired = [self._columns.index(column) for column in range(goal.start, goal.stop)]
             for _ in range(HINDSIGHT_COPIES):
-                new = cutter.relabelled(real, self._goals, reach, self._rng)
+                new = cutter.relabelled(real, self._goals, desired, reach, self._rng)
                 self._stores["hindsight"].add(np.column_stack(new))
                 self.other_rewards |= {new.pay.min(initial=0), new.pay.max(initial=0)}
 
@@ -234,7 +250,7 @@ class QLearner:
                 check_rewards(self._goals, episodes)
                 if self._settings.hindsight_share and set(desired) <= set(self._columns):
                     return True
-            self._goals, self._stores["hindsight"] = None, Store(len(self._columns), 1)
+            self._goals, self._stores["hindsight"] = None, Store(self._size, 1)
         return False
 
     def _fit(self, policy: PolicyView) -> Update:

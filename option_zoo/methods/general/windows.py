@@ -1,6 +1,5 @@
 """Stretches of a few steps under one option: the transitions from which the method learns."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from option_zoo.base import Array
 from option_zoo.envs.goals import Goals
 from option_zoo.learning.hindsight import ended_regardless, infos_of
 from option_zoo.rollout.episodes import Episodes
+from option_zoo.spec.ops import Function
 
 
 class Windows(NamedTuple):
@@ -39,9 +39,7 @@ def rarely_paid(rewards: Array) -> Array:
 class Cutter:
     """Finds every window of `hold` steps, and the shorter ones that a task ended."""
 
-    def __init__(
-        self, episodes: Episodes, columns: Sequence[int], hold: int, discount: float
-    ) -> None:
+    def __init__(self, episodes: Episodes, read: Function, hold: int, discount: float) -> None:
         self._episodes, now = episodes, np.arange(len(episodes.rewards))
         self._last = episodes.per_step(episodes.lengths.cumsum() - 1)
         end = np.minimum(now + hold - 1, self._last)
@@ -53,7 +51,7 @@ class Cutter:
             steps <= self._end[:, None],
             np.minimum(steps, self._end[:, None]),
         )
-        self._columns, self._weights = list(columns), discount ** np.arange(hold)
+        self._read, self._weights = read, discount ** np.arange(hold)
 
     def real(self, beta: Array) -> Windows:
         """`beta` is the chance that the active option ends after each step."""
@@ -61,8 +59,8 @@ class Cutter:
         later = start.searchsorted(end + 1).clip(max=len(start) - 1)
         follows = (start[later] == end + 1) & ~episodes.last[end]
         return Windows(
-            episodes.observations[:, self._columns][start],
-            episodes.next_observations[:, self._columns][end],
+            self._read(episodes.observations)[start],
+            self._read(episodes.next_observations)[end],
             episodes.options[start],
             (episodes.rewards[self._steps] * self._inside) @ self._weights,
             self._inside.sum(1),
@@ -79,9 +77,12 @@ class Cutter:
         return paid[self._last[self._start] + 1] > paid[since]
 
     def relabelled(
-        self, real: Windows, goals: Goals, reach: int, rng: np.random.Generator
+        self, real: Windows, goals: Goals, desired: list[int], reach: int, rng: np.random.Generator
     ) -> Windows:
-        """The same windows, each aimed at a goal that was achieved within `reach` steps of it."""
+        """The same windows, each aimed at a goal that was achieved within `reach` steps of it.
+
+        `desired` are the goal's places among the values that are read.
+        """
         episodes, steps, start = self._episodes, self._steps, self._start
         after, infos = episodes.next_observations, infos_of(episodes)
         achieved = after[:, goals.achieved]
@@ -91,7 +92,6 @@ class Cutter:
         ends = ends.reshape(steps.shape) & self._inside
         counted = self._inside & (ends.cumsum(1) - ends == 0)
         pay = (goals.rewards(*asked).reshape(steps.shape) * counted) @ self._weights
-        desired = [self._columns.index(c) for c in range(goals.desired.start, goals.desired.stop)]
         before, later = real.before.copy(), real.after.copy()
         before[:, desired] = later[:, desired] = aims
         new = real._replace(
