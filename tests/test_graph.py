@@ -211,6 +211,12 @@ def test_an_episode_or_two_spent_wedged_do_not_rule_the_method_out(wedged, metho
     assert options.adapt(env, episodes=6, progress=False).method == method
 
 
+def test_a_named_graph_still_warns_that_the_options_have_no_direction():
+    env, method = Wedged(99), Graph(hold=5, trial_steps=80)
+    with pytest.warns(option_zoo.OptionZooWarning, match="in one direction"):
+        compass(env).adapt(env, episodes=8, method=method, progress=False)
+
+
 class Floor(Point):
     """It has no bounds. A `fence` reaches so far along the y axis each way, and is 1 thick."""
 

@@ -82,6 +82,7 @@ class Mapper:
         self._effects = self._no_effects()
         self._known: tuple[Territory, Straight | Turning] | None = None
         self._territory: Territory | None = None
+        self._doubt: str | None = None
         if graph := old.part("graph"):
             self._territory = Territory(cast(Places, old.architecture.chooser), **graph)
 
@@ -107,7 +108,7 @@ class Mapper:
         before, after = (
             x[:, goals.achieved] for x in (episodes.observations, episodes.next_observations)
         )
-        explored, self._exploring, doubt = self._exploring, False, None
+        explored, self._exploring = self._exploring, False
         moves = [after - before]
         if HEADING in self._fields:
             headings = (
@@ -130,7 +131,7 @@ class Mapper:
         if unexplained and self._probes < LEAST_PROBES:
             self._effects, tried = self._no_effects(), False
         elif unexplained:
-            doubt = (
+            self._doubt = (
                 "The options do not each move achieved_goal in one direction, which the method "
                 "'graph' relies on."
             )
@@ -155,7 +156,7 @@ class Mapper:
                 landmarks=len(points), edges=len(edges), lookahead=territory.lookahead()
             ),
             chooser_tensors={"points": points, "edges": edges},
-            doubt=doubt,
+            doubt=self._doubt,
         )
 
     def _steering(self, spacing: float) -> tuple[Straight | Turning, float]:
