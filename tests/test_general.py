@@ -119,6 +119,14 @@ def test_with_a_heading_it_sees_which_way_things_move(pacer):
     assert gained(pacer, Pace()) > 1.5  # Of about 2, and 0.7 with no trails.
 
 
+@pytest.mark.parametrize(("task", "hold"), [(Turned, 4), (Pace, 2)])
+def test_the_hold_is_halved_once_where_things_move(task, hold):
+    method = General(hold=4, discount=0.9)
+    policy = blind_compass().adapt(task(), method=method, steps=2000, progress=False)
+    for each in (policy, policy.adapt(task(), method=method, steps=300, progress=False)):
+        assert each.method_state()["schedule"][:2].tolist() == pytest.approx([hold, 0.9])
+
+
 def test_a_trail_is_a_running_mean_from_the_first_value(pacer):
     layout = pacer.config.architecture
     feature = layout.high_level.inputs[0]
@@ -197,7 +205,7 @@ def test_it_saves_goes_on_and_exports(chaser, tmp_path):
 def test_it_learns_from_logs_alone(tmp_path):
     start = blind_compass().adapt(Chase(), episodes=0, fields=["mark", "place"])
     start.export_onnx(tmp_path / "c.onnx", noise="options")
-    evaluate_onnx(tmp_path / "c.onnx", Chase(), episodes=130, seed=100, log=tmp_path / "log.csv")
+    evaluate_onnx(tmp_path / "c.onnx", Chase(), episodes=300, seed=100, log=tmp_path / "log.csv")
     assert gained(start.update(tmp_path / "log.csv", method="general")) > 0.8
 
 

@@ -93,6 +93,7 @@ class QLearner:
         self._waiting: list[Episodes] = []
         self._values: OptionValues | None = None
         self._steps = self._owed = 0.0
+        self._chasing = False  # What moves would get away during a long choice.
         if "schedule" in state:
             self._resume(layout, state)
 
@@ -107,9 +108,7 @@ class QLearner:
             epsilon = min(1, self._settings.exploration * max(1, 3 - self._steps / 5000))
         # Discrete options may need their randomness to get anywhere.
         actor = Actor(hierarchy, None if self.trials.deterministic else rng)
-        # What moves would get away during a long random choice.
-        brief = self._values is not None and self._size > len(self._columns)
-        return Holding(actor, self._hold, epsilon, brief, rng)
+        return Holding(actor, self._hold, epsilon, self._chasing, rng)
 
     def update(self, policy: PolicyView, episodes: Episodes) -> Update:
         settings, steps = self._settings, len(episodes.rewards)
@@ -151,15 +150,17 @@ class QLearner:
         settings, layout = self._settings, self._start.architecture
         length = self._limit or max((x.lengths.max() for x in self._waiting), default=200)
         usual = max(HOLD, layout.termination.duration or 0)
-        self._hold = settings.hold or (
-            1 if layout.action.choices else np.clip(length // 12, 1, usual).item()
-        )
+        hold = 1 if layout.action.choices else np.clip(length // 12, 1, usual).item()
+        self._hold = self._hurried(settings.hold or hold)
         # A dense reward shows soon what a choice was worth, however slow the body.
         sparse = any(x.sparse for x in self._waiting)
-        horizon = 2.5 * (length * (self._pace if sparse else 1)) ** 0.5
+        horizon = 2.5 * (length * (self._pace if sparse else 1)) ** 0.5 / (1 + self._chasing)
         self._discount = settings.discount or 1 - 1 / np.clip(horizon, 20, 250)
         if layout.action.choices and not settings.discount:
             self._discount = min(self._discount, 0.97)
+
+    def _hurried(self, hold: int) -> int:
+        return math.ceil(hold / (1 + self._chasing))
 
     @property
     def _pace(self) -> float:
@@ -170,6 +171,10 @@ class QLearner:
         self._set_pace()
         episodes, layout = join(self._waiting), self._start.architecture
         inputs = choose_inputs(layout, episodes, self._hold, self._settings.fields)
+        if inputs.feature.trailed:
+            self._chasing = True
+            self._set_pace()
+            inputs = choose_inputs(layout, episodes, self._hold, self._settings.fields)
         values = self._use(inputs.feature, inputs.fields, self._settings.width)
         episodes = self._with_trails(episodes)
         values.start(self._read(episodes.observations), inputs.of_body, episodes, self._rng)
@@ -184,6 +189,7 @@ class QLearner:
         self._fields, self._columns = fields, self._layout.observation.columns(*feature.fields)
         self._read = feature.reader(NUMPY, self._layout)
         self._size = len(self._columns) + len(feature.trailed)
+        self._chasing = bool(feature.trailed)
         capacity = min(1_000_000, MOST_NUMBERS // (2 * self._size + SCALARS))
         self._stores = {name: Store(self._size, capacity) for name in REPLAYS}
         return self._values
@@ -216,7 +222,7 @@ class QLearner:
                 "This policy's state is not one that the method 'general' wrote. Start again from "
                 "the checkpoint."
             )
-        self._hold = self._settings.hold or int(hold)
+        self._hold = self._hurried(self._settings.hold or 0) or int(hold)
         self.other_rewards = {0.0, state["scale"].item()}
 
     def _remember(self, episodes: Episodes) -> None:

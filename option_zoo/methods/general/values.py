@@ -42,6 +42,7 @@ class OptionValues:
         # value of a state. The lasso would mute it. Beside it, the rest is mostly noise.
         own_frame = feature.in_body_frame()
         self._noisy = ~own_frame & own_frame.any()
+        self._quiet = 16 if feature.trailed else 4  # Velocities leave the rest even less to say.
         self._mutable = np.append(1 - own_frame + self._noisy, 0).astype(np.float32)
         shapes = layer_shapes(MEMBERS, inputs, width, options)
         count = sum(int(np.prod(shape)) for shape in shapes)
@@ -65,7 +66,7 @@ class OptionValues:
             self.numbers["mean"][self._of_differences] = 0
             self.numbers["std"][self._of_differences] = size
         self.numbers["std"][: len(of_body)][of_body] *= 2  # The body's values start out quieter.
-        self.numbers["std"][self._noisy] *= 4
+        self.numbers["std"][self._noisy] *= self._quiet
 
     def _normalise(self, features: Array) -> None:
         """Inputs that have not varied yet have a `std` of 0, and get one as soon as they do."""
