@@ -22,6 +22,7 @@ PHASE = f'kind = "{KIND}", {SIZES.get(KIND)}, env_kwargs.physics = "fast"'
 ANT = ["antmaze-famp-3opt", f"--set=phases=[{{{PHASE}, updates=1}}, {{{PHASE}, updates=3}}]"]
 GO2 = ["go2-famp-7opt", "--set=phases.0.updates=4", "--set=phases.0.batches_per_update=10"]
 GO2 += ["--set=phases.0.ramp_batches=0", "--set=phases.1.updates=1"]
+QUIET = ["--quiet", "--no-judge"]
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2"]
 
 
@@ -31,7 +32,7 @@ def train(launcher: list[str]):
         command = [sys.executable, *launcher, "-m", "option_zoo", "train", "--out", out]
         command += GO2 if KIND == "aims" else ANT
         environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-        subprocess.run([*command, "--quiet"], env=environment, check=True, capture_output=True)
+        subprocess.run([*command, *QUIET], env=environment, check=True, capture_output=True)
         with Path(out, "log.csv").open() as log:
             timed = [row for row in csv.DictReader(log) if row["kind"] == KIND][1:]
         steps, seconds = (sum(float(row[key]) for row in timed) for key in ("steps", "seconds"))
