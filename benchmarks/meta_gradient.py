@@ -30,7 +30,7 @@ def plain_objective(model, high_level, steps):
     """`steps` are one task's, padded: [T, episodes, ...]."""
     belief, total = None, 0
     for obs, actions, advantages in zip(*steps, strict=True):
-        mu = model.high_level._perceptron(model.high_level.features(obs), high_level)[0].softmax(1)
+        mu = model.high_level.rows(obs, None, high_level)[:, 0].softmax(1)
         if belief is None:
             belief = mu
         else:

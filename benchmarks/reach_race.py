@@ -35,7 +35,7 @@ class Reached(Exception):
 def moc_her(seed: int) -> tuple[float, int]:
     spent, began = 0.0, time.process_time()
 
-    class Scored(runner.Moc):
+    class Scored(runner.TRAINERS["moc"]):
         def step(self, update, seed):
             nonlocal spent, began
             figures = super().step(update, seed)

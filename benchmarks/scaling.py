@@ -17,6 +17,7 @@ USUAL = {
     "tasks.env_kwargs.max_episode_steps": 1000,
     "adaptation.settings.episodes_per_update": 2,
     "model.option_names": [],
+    "model.symmetry": None,  # It ties exactly three options.
     "model.high_level.inputs.0.grid": [7, 7],  # Or 30 options are more than 'motion' accepts.
 }
 TENFOLD = {
