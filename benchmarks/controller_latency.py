@@ -8,7 +8,7 @@ import numpy as np
 
 import option_zoo
 from option_zoo.base.process import own_settings
-from option_zoo.export.controller import open_session
+from option_zoo.hardware.session import open_session
 
 env = option_zoo.make_env("option_zoo/AntMaze-v0", task=9)
 policy = option_zoo.load("antmaze-famp-3opt").adapt(env, episodes=8, progress=False)

@@ -18,7 +18,7 @@ import onnxruntime
 import torch
 
 import option_zoo
-from option_zoo.export.controller import open_session
+from option_zoo.hardware.session import open_session
 from option_zoo.importers.onnx_operators import OPERATORS
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))

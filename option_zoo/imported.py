@@ -7,12 +7,12 @@ import numpy as np
 
 from option_zoo.base import OptionZooError, parse, whole_number
 from option_zoo.base.process import own_settings
-from option_zoo.envs.introspection import AnyEnv, describe_robot
 from option_zoo.importers.assembling import Assembly
 from option_zoo.importers.skill import Skill
 from option_zoo.options import Options
 from option_zoo.rollout.binding import record_of
-from option_zoo.spec.config import Adaptation, Config
+from option_zoo.rollout.introspection import AnyEnv, describe_robot
+from option_zoo.runtime.spec.config import Adaptation, Config
 from option_zoo.storage.card import render_card
 from option_zoo.storage.folder import CARD
 from option_zoo.storage.weights import digest

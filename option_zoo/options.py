@@ -14,7 +14,7 @@ from option_zoo.policy import Adaptable
 from option_zoo.rollout.binding import bind
 from option_zoo.rollout.option_env import OptionEnv
 from option_zoo.runtime.hierarchy import Hierarchy
-from option_zoo.spec.config import Config
+from option_zoo.runtime.spec.config import Config
 from option_zoo.storage.folder import CARD, read_documents
 from option_zoo.storage.weights import read_model, write_model
 from option_zoo.storage.zoo import locate

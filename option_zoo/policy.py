@@ -11,21 +11,21 @@ from option_zoo.base import Array, OptionZooError, warn, whole_number
 from option_zoo.base.paths import Source, user_path
 from option_zoo.base.process import own_settings, usual_arithmetic
 from option_zoo.base.seeds import evaluation_generator
-from option_zoo.envs.introspection import AnyEnv
 from option_zoo.export import wiring
 from option_zoo.export.controller import Controller
 from option_zoo.export.wiring import PerActuator
-from option_zoo.model.view import PolicyView, Weighted
+from option_zoo.learning.view import Modelled, PolicyView
 from option_zoo.rollout.binding import bind
 from option_zoo.rollout.collapse import with_findings
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.rollout.evaluation import Evaluation, evaluate
 from option_zoo.rollout.fields import Bounds, Fields
 from option_zoo.rollout.input_check import InputCheck
+from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.runtime.actor import Actor, Noises, Steer
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.ops import Given
-from option_zoo.spec.config import Config
+from option_zoo.runtime.spec.config import Config
 from option_zoo.storage.folder import CONTROLLER
 from option_zoo.storage.parsing import read_bytes
 from option_zoo.storage.weights import read_model, write_model
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from option_zoo.adapt.updates import AnyMethod
 
 
-class Adaptable(Weighted):
+class Adaptable(Modelled):
     """What options and policies have in common."""
 
     def adapt(

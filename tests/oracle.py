@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical
 
-from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.learning.model.hierarchy import OptionsModel
 from option_zoo.runtime.heads import BoxAction
 
 TIE_BREAK = 1e-4

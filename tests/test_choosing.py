@@ -15,7 +15,7 @@ from option_zoo.methods import General
 from option_zoo.methods.trials import Scores, Settling, Trials
 from option_zoo.pictures import curves
 from option_zoo.runtime.actor import Actor
-from option_zoo.spec.config import Adaptation
+from option_zoo.runtime.spec.config import Adaptation
 
 
 def with_method(options, method, **settings):

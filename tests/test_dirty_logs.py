@@ -9,7 +9,7 @@ from tiny import same_tensors
 
 import option_zoo
 from option_zoo import OptionZooError, OptionZooWarning, evaluate_onnx, load_policy
-from option_zoo.rollout.logs.reading import read_logs
+from option_zoo.logs.reading import read_logs
 
 
 def logged(source, folder, episodes=2, steps=400, **settings):

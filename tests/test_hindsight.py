@@ -8,9 +8,9 @@ from tiny_goals import Point, compass
 import option_zoo
 from option_zoo import OptionZooError
 from option_zoo.envs.fetch import FetchVectorEnv, is_plain_fetch
-from option_zoo.envs.goals import Goals
 from option_zoo.learning.hindsight import HindsightReplay, goal_sources, relabel
 from option_zoo.methods import Hindsight
+from option_zoo.rollout.goals import Goals
 
 QUICK = Hindsight(
     episodes_per_update=10,

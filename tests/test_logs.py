@@ -10,7 +10,7 @@ import torch
 from tiny import KINDS, Corridor, left_and_right, same_tensors
 
 from option_zoo import OptionZooError, evaluate_onnx, load_policy
-from option_zoo.rollout.logs.reading import read_logs
+from option_zoo.logs.reading import read_logs
 
 
 def drive(policy, folder, env=None, seed=0, **settings):

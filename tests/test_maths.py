@@ -6,10 +6,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from option_zoo.maths.dice import loaded_dice, path_factor
-from option_zoo.maths.regression import ridge, softmax_scores, standardised
-from option_zoo.maths.responsibilities import infer_options
-from option_zoo.maths.returns import generalised_advantages, locally_scaled, sum_of_future
+from option_zoo.learning.maths.dice import loaded_dice, path_factor
+from option_zoo.learning.maths.regression import ridge, softmax_scores, standardised
+from option_zoo.learning.maths.responsibilities import infer_options
+from option_zoo.learning.maths.returns import generalised_advantages, locally_scaled, sum_of_future
 
 
 def flags(*values):

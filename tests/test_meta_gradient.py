@@ -13,8 +13,8 @@ import torch
 from tiny import Scripted, make_options
 
 from option_zoo import Episodes
+from option_zoo.learning.model.likelihood import Batch
 from option_zoo.methods import Gradient, NaturalGradient
-from option_zoo.model.likelihood import Batch
 from option_zoo.training.phases.famp import meta_objective
 
 REWARDS = np.array([[[1.0, 0], [-1, 2]], [[0, -1], [3, 0.5]]])  # Task, state, action.

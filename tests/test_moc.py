@@ -7,7 +7,7 @@ from tiny import Corridor
 from tiny_goals import POINT_RECIPE, REPLAY_PHASE, Line, Point
 
 from option_zoo import OptionZooError
-from option_zoo.maths import option_critic as moc
+from option_zoo.learning.maths import option_critic as moc
 from option_zoo.training import train
 
 T = torch.tensor

@@ -8,9 +8,9 @@ from tiny import KINDS, Corridor, left_and_right, same_tensors
 
 from option_zoo import OptionZooError, OptionZooWarning, load_policy
 from option_zoo.base.seeds import generator
-from option_zoo.maths.motion import option_values, sums_of, usual_moves, with_foresight
+from option_zoo.learning.maths.motion import option_values, sums_of, usual_moves, with_foresight
+from option_zoo.learning.model.likelihood import Batch
 from option_zoo.methods import Motion
-from option_zoo.model.likelihood import Batch
 from option_zoo.rollout.collector import Collector
 from option_zoo.runtime.actor import Actor
 from option_zoo.training import train

@@ -7,9 +7,9 @@ import torch
 from tiny import KINDS, Corridor, Gamble, left_and_right, make_options, same_tensors, select
 
 from option_zoo import OptionZooError, load_policy
-from option_zoo.maths.planning import best_values, counted_model, option_models
+from option_zoo.learning.maths.planning import best_values, counted_model, option_models
 from option_zoo.methods import NaturalGradient, Planner, make_rule
-from option_zoo.spec.config import Adaptation
+from option_zoo.runtime.spec.config import Adaptation
 
 
 def one_option_an_action(env):

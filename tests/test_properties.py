@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tiny import KINDS, File, Scripted, make_options, same_tensors, select
 
 from option_zoo import OptionZooError, Policy, load, load_policy
-from option_zoo.spec.spaces import entries_of
+from option_zoo.runtime.spec.spaces import entries_of
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=30)
 

@@ -8,10 +8,10 @@ import torch
 
 from option_zoo import Options
 from option_zoo.base.schema import parse
-from option_zoo.envs.introspection import describe_robot
-from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.learning.model.hierarchy import OptionsModel
+from option_zoo.rollout.introspection import describe_robot
 from option_zoo.runtime.hierarchy import Hierarchy
-from option_zoo.spec.config import Adaptation, Config, Provenance
+from option_zoo.runtime.spec.config import Adaptation, Config, Provenance
 from option_zoo.storage.weights import digest
 from option_zoo.training.run.recipe import Model
 

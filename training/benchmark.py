@@ -12,9 +12,9 @@ from typing import Any
 
 from option_zoo.base import OptionZooError, suggest, whole_number
 from option_zoo.base.progress import progress_bar
-from option_zoo.envs.introspection import AnyEnv
 from option_zoo.methods import make_rule
 from option_zoo.options import load
+from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.storage.folder import RECIPE, RESULTS, read_config
 from option_zoo.storage.results import (
     Baseline,

@@ -10,10 +10,10 @@ from string import Template
 from typing import Any
 
 from option_zoo.base import OptionZooError
-from option_zoo.envs.goals import KEYS, Goals
-from option_zoo.envs.introspection import spaces_of, time_limit
+from option_zoo.rollout.goals import KEYS, Goals
+from option_zoo.rollout.introspection import spaces_of, time_limit
 from option_zoo.runtime.heads import action_of
-from option_zoo.spec.spaces import entries_of
+from option_zoo.runtime.spec.spaces import entries_of
 
 from .base.family import Family, Task
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from option_zoo.base.errors import OptionZooError, OptionZooWarning
-from option_zoo.envs.goals import KEYS
 from option_zoo.options import Options
 from option_zoo.rollout.collapse import UNIFORM, alike
 from option_zoo.rollout.evaluation import Evaluation
+from option_zoo.rollout.goals import KEYS
 
 from .base.family import Family, Task
 from .run.recipe import Recipe

@@ -27,8 +27,6 @@ from option_zoo.base import Array, OptionZooError, warn, whole_number
 from option_zoo.base.process import own_settings
 from option_zoo.base.progress import progress_bar
 from option_zoo.base.seeds import draw_seeds, generator
-from option_zoo.envs.introspection import AnyEnv, time_limit
-from option_zoo.envs.repeats import counting_repeats
 from option_zoo.methods import make_rule
 from option_zoo.methods.choice import GENERAL, name_of, task_doubt
 from option_zoo.methods.protocol import Update
@@ -37,6 +35,8 @@ from option_zoo.methods.trials import MOST_PAIRS, Scores, Settling
 from option_zoo.rollout.collector import Collector
 from option_zoo.rollout.diagnostics import Diagnostics
 from option_zoo.rollout.episodes import Episodes, join
+from option_zoo.rollout.introspection import AnyEnv, time_limit
+from option_zoo.rollout.repeats import counting_repeats
 from option_zoo.runtime.actor import Actor
 
 # The checkpoint's own method is watched for so long, and dropped if it does not suit the task.

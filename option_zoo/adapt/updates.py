@@ -7,18 +7,18 @@ from torch import Tensor
 
 from option_zoo.base import OptionZooError
 from option_zoo.base.process import own_settings
-from option_zoo.envs.introspection import AnyEnv
+from option_zoo.learning.view import PolicyView
+from option_zoo.logs.cutting import Reward
+from option_zoo.logs.reading import read_logs
 from option_zoo.methods import Method, make_rule
 from option_zoo.methods.choice import GENERAL, name_of
 from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import MethodSettings
-from option_zoo.model.view import PolicyView
 from option_zoo.rollout.diagnostics import Diagnostics
 from option_zoo.rollout.episodes import Episodes, with_recall
-from option_zoo.rollout.logs.cutting import Reward
-from option_zoo.rollout.logs.reading import read_logs
+from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.runtime.hierarchy import Hierarchy
-from option_zoo.spec.config import HistoryRow
+from option_zoo.runtime.spec.config import HistoryRow
 
 P = TypeVar("P", bound=PolicyView)
 AnyMethod = str | Method | MethodSettings | None

@@ -7,6 +7,9 @@ from typing import Any
 
 from option_zoo.base.errors import OptionZooError
 
+# The attribute in which an environment that such a function made keeps its name and arguments.
+ORIGIN = "_option_zoo_origin"
+
 
 def imported(named: str, beside: Path = Path()) -> Any:
     """None if the module has no such name. It may also lie in `beside`, or in this folder."""

@@ -13,7 +13,7 @@ from option_zoo.cli.arguments import EnvArgs, EnvId, Json, Task, report
 from option_zoo.cli.use import open_env
 from option_zoo.importers.description import read_description
 from option_zoo.importers.skill import Skill
-from option_zoo.spec.config import EnvRecord
+from option_zoo.runtime.spec.config import EnvRecord
 from option_zoo.storage.folder import check_replaceable
 
 

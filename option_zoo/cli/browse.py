@@ -7,7 +7,7 @@ import typer
 
 from option_zoo.cli.arguments import Json, Source, columns, records, report
 from option_zoo.cli.deploy import describe_controller, is_controller, read_metadata
-from option_zoo.rollout.logs.header import described_runs
+from option_zoo.rollout.columns import described_runs
 from option_zoo.storage.card import describe_parts, score_rows
 from option_zoo.storage.folder import read_config
 from option_zoo.storage.results import read_results

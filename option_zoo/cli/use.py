@@ -25,7 +25,7 @@ from option_zoo.cli.arguments import (
 from option_zoo.cli.deploy import is_controller, per_name, read_metadata
 from option_zoo.cli.rescue import rescuing
 from option_zoo.envs import outside_reach
-from option_zoo.spec.config import EnvRecord
+from option_zoo.runtime.spec.config import EnvRecord
 from option_zoo.storage.folder import check_replaceable
 
 

@@ -7,9 +7,7 @@ from typing import Any
 import gymnasium as gym
 
 from option_zoo.base import OptionZooError
-from option_zoo.base.importing import imported
-
-ORIGIN = "_option_zoo_origin"
+from option_zoo.base.importing import ORIGIN, imported
 
 gym.register(
     "option_zoo/AntMaze-v0",
@@ -81,12 +79,6 @@ def _call(function: Any, id: str, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
         env.unwrapped.render_mode = mode
     vars(env)[ORIGIN] = id, kwargs
     return env
-
-
-def origin_of(env: gym.Env[Any, Any]) -> tuple[str, dict[str, Any]] | None:
-    """The id and arguments that made it."""
-    spec = env.unwrapped.spec
-    return vars(env).get(ORIGIN) or (None if spec is None else (spec.id, spec.kwargs))
 
 
 def outside_reach(id: str, keywords: Any) -> str | None:

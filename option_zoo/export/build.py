@@ -9,9 +9,9 @@ from option_zoo.export.ops import GraphOps
 from option_zoo.runtime.actor import given
 from option_zoo.runtime.graph_step import decide
 from option_zoo.runtime.hierarchy import Hierarchy, Parts
-from option_zoo.spec.ops import Value
-from option_zoo.spec.sensors import Sensor
-from option_zoo.spec.spaces import LARGEST_FLOAT
+from option_zoo.runtime.spec.ops import Value
+from option_zoo.runtime.spec.sensors import Sensor
+from option_zoo.runtime.spec.spaces import LARGEST_FLOAT
 
 
 def build(hierarchy: Hierarchy, metadata: Metadata) -> bytes:

@@ -1,15 +1,13 @@
 """Running a controller file with onnxruntime."""
 
-import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError
-from option_zoo.base.process import environment
 from option_zoo.export.metadata import Metadata
+from option_zoo.hardware.session import open_controller
 from option_zoo.storage.parsing import read_bytes
 
 
@@ -21,32 +19,10 @@ class Outputs(NamedTuple):
     fault: Array
 
 
-def open_session(data: bytes, foreign: bool = False) -> Any:
-    """A session on one thread. Nothing of a `foreign` graph is worked out until it is run."""
-    with environment(ORT_DISABLE_TELEMETRY=os.environ.get("ORT_DISABLE_TELEMETRY", "1")):
-        import onnxruntime  # It reads that variable as it loads.
-
-        settings = onnxruntime.SessionOptions()
-        settings.intra_op_num_threads = settings.inter_op_num_threads = 1
-        if foreign:
-            settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-            settings.log_severity_level = 4  # Its errors are raised as well.
-        return onnxruntime.InferenceSession(
-            data, settings, providers=["CPUExecutionProvider"], enable_fallback=False
-        )
-
-
-def _optimised_if_possible(data: bytes) -> Any:
-    """The optimiser of onnxruntime 1.19 breaks the controllers of our first release."""
-    with suppress(Exception):
-        return open_session(data)
-    return open_session(data, foreign=True)
-
-
 class Controller:
     def __init__(self, data: bytes, source: str) -> None:
         try:
-            self._session = _optimised_if_possible(data)
+            self._session = open_controller(data)
         except Exception as error:  # onnxruntime's errors share no narrower base.
             raise OptionZooError(f"{source} is not a usable ONNX file: {error}") from None
         properties = self._session.get_modelmeta().custom_metadata_map

@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from option_zoo.base import Array, OptionZooError, Schema, parse
-from option_zoo.spec.config import EnvRecord
-from option_zoo.spec.parts import AnyHead
-from option_zoo.spec.robot import Robot
-from option_zoo.spec.sensors import Sensor
-from option_zoo.spec.spaces import ObservationSpec
+from option_zoo.runtime.spec.config import EnvRecord
+from option_zoo.runtime.spec.parts import AnyHead
+from option_zoo.runtime.spec.robot import Robot
+from option_zoo.runtime.spec.sensors import Sensor
+from option_zoo.runtime.spec.spaces import ObservationSpec
 
 CONTRACT_VERSION = 1
 _PLAIN_TEXT = ("checkpoint", "checkpoint_sha256", "policy_id", "log_id", "noise")

@@ -9,7 +9,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from option_zoo.base import Array
-from option_zoo.spec.ops import Function, Tensors, by_cases
+from option_zoo.runtime.spec.ops import Function, Tensors, by_cases
 
 # onnxruntime has read these since 1.13. Its optimiser needs each node to have a name.
 OPSET = 17

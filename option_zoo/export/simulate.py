@@ -14,13 +14,13 @@ import numpy as np
 from option_zoo.base import Array, OptionZooError, suggest, warn, whole_number
 from option_zoo.base.paths import Source, user_path
 from option_zoo.base.seeds import evaluation_generator
-from option_zoo.envs.introspection import describe_robot, spaces_of
 from option_zoo.export.controller import Controller
 from option_zoo.export.metadata import Metadata
 from option_zoo.rollout.evaluation import Evaluation, evaluate
+from option_zoo.rollout.introspection import describe_robot, spaces_of
 from option_zoo.runtime.heads import action_of
-from option_zoo.spec.robot import differences
-from option_zoo.spec.spaces import leaves_of
+from option_zoo.runtime.spec.robot import differences
+from option_zoo.runtime.spec.spaces import leaves_of
 from option_zoo.storage.atomic import check_writable, write_file, writing
 from option_zoo.storage.parsing import as_text
 

@@ -10,11 +10,10 @@ import numpy as np
 
 from option_zoo.base import Array, OptionZooError, suggest
 from option_zoo.export.metadata import Actuator, Metadata, Simulation, Slot
-from option_zoo.model.view import PolicyView
-from option_zoo.rollout.logs.header import described_runs, log_columns
-from option_zoo.spec.config import Config
-from option_zoo.spec.robot import Robot
-from option_zoo.storage.weights import options_id
+from option_zoo.rollout.columns import described_runs, log_columns
+from option_zoo.runtime.spec.config import Config
+from option_zoo.runtime.spec.robot import Robot
+from option_zoo.storage.weights import Weighted, options_id, policy_id
 
 PerActuator = float | Sequence[float] | Mapping[str, float]
 
@@ -38,7 +37,7 @@ class ExportOptions:
     wrappers_in_controller: bool = False
 
 
-def wire(policy: PolicyView, settings: ExportOptions) -> Metadata:
+def wire(policy: Weighted, settings: ExportOptions) -> Metadata:
     layout, robot = (config := policy.config).architecture, config.robot
     _check_wrappers(robot, settings.wrappers_in_controller)
     if not isinstance(settings.noise, bool | str) or settings.noise not in _NOISE:
@@ -57,8 +56,8 @@ def wire(policy: PolicyView, settings: ExportOptions) -> Metadata:
         checkpoint=config.name,
         checkpoint_version=config.version,
         checkpoint_sha256=config.checkpoint_sha256 or config.weights_sha256,
-        policy_id=policy.id,
-        log_id=f"{policy.id}/{options_id(policy.hierarchy)}",
+        policy_id=policy_id(policy.hierarchy),
+        log_id=f"{policy_id(policy.hierarchy)}/{options_id(policy.hierarchy)}",
         control_period=robot.control_period,
         fields=slots,
         actuators=actuators,

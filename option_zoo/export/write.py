@@ -9,18 +9,18 @@ from option_zoo.export.check import check
 from option_zoo.export.controller import Controller
 from option_zoo.export.metadata import Metadata
 from option_zoo.export.wiring import ExportOptions, wire
-from option_zoo.model.view import PolicyView
 from option_zoo.storage.atomic import check_writable, write_file
+from option_zoo.storage.weights import Weighted
 
 
-def checked_graph(policy: PolicyView, settings: ExportOptions) -> tuple[bytes, Metadata]:
+def checked_graph(policy: Weighted, settings: ExportOptions) -> tuple[bytes, Metadata]:
     data = build(policy.hierarchy, metadata := wire(policy, settings))
     with own_settings():
         check(Controller(data, "The exported file"), policy.hierarchy)
     return data, metadata
 
 
-def write_controller(path: Path, policy: PolicyView, settings: ExportOptions) -> None:
+def write_controller(path: Path, policy: Weighted, settings: ExportOptions) -> None:
     if path.suffix.lower() != ".onnx":
         raise OptionZooError(f"The controller's file name must end in .onnx, unlike {path}.")
     check_writable(path.parent)

@@ -7,11 +7,11 @@ import gymnasium as gym
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError, parse, whole_number
-from option_zoo.envs.introspection import AnyEnv, spaces_of
 from option_zoo.importers.converting import ROWS, Tensors, convert, verify
 from option_zoo.importers.inputs import Features, Piece, numbers, statistics
 from option_zoo.importers.opening import open_source
 from option_zoo.importers.skill import Skill
+from option_zoo.rollout.introspection import AnyEnv, spaces_of
 from option_zoo.rollout.locating import usable_entries
 from option_zoo.runtime.bank import Inner
 from option_zoo.runtime.features import Select
@@ -20,10 +20,10 @@ from option_zoo.runtime.hierarchy import Hierarchy, prefixed
 from option_zoo.runtime.networks import Mlp
 from option_zoo.runtime.program import WIDEST, Program
 from option_zoo.runtime.recall import MOST_FRAMES
+from option_zoo.runtime.spec.architecture import Architecture
+from option_zoo.runtime.spec.config import SourceRecord
+from option_zoo.runtime.spec.spaces import Field, ObservationSpec, leaves_of
 from option_zoo.runtime.terminations import FixedLength
-from option_zoo.spec.architecture import Architecture
-from option_zoo.spec.config import SourceRecord
-from option_zoo.spec.spaces import Field, ObservationSpec, leaves_of
 
 NOISE = 0.01  # Of sampled actions, in units of a source's output, or less in a narrow space.
 

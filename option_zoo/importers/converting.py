@@ -9,7 +9,7 @@ from option_zoo.importers.source import Source
 from option_zoo.importers.tracing import Tracer
 from option_zoo.runtime.ops import NUMPY
 from option_zoo.runtime.program import Program, compiled
-from option_zoo.spec.parts import Head
+from option_zoo.runtime.spec.parts import Head
 
 TOLERANCE, ROWS = 1e-4, 48
 CERTAIN = 30.0  # The logits by which the action of a source that gives only its index leads.

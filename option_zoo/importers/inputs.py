@@ -12,8 +12,8 @@ from option_zoo.rollout.fields import place_of
 from option_zoo.runtime.bank import LastOutput
 from option_zoo.runtime.features import Select
 from option_zoo.runtime.recall import History
-from option_zoo.spec.parts import Feature, Head
-from option_zoo.spec.spaces import LARGEST_FLOAT, Field, ObservationSpec, entries_of
+from option_zoo.runtime.spec.parts import Feature, Head
+from option_zoo.runtime.spec.spaces import LARGEST_FLOAT, Field, ObservationSpec, entries_of
 
 
 class Piece(NamedTuple):

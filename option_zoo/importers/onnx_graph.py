@@ -12,14 +12,14 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from option_zoo.base import Array, OptionZooError
 from option_zoo.base.paths import user_path
-from option_zoo.export.controller import open_session
+from option_zoo.hardware.session import open_session
 from option_zoo.importers.onnx_operators import OPERATORS
 from option_zoo.importers.shaped import Shaped, as_row
 from option_zoo.importers.source import Source
 from option_zoo.importers.tracing import Traced, Tracer
 from option_zoo.runtime.program import MOST_STEPS
-from option_zoo.spec.parts import MOST_PARTS
-from option_zoo.spec.spaces import ObservationSpec
+from option_zoo.runtime.spec.parts import MOST_PARTS
+from option_zoo.runtime.spec.spaces import ObservationSpec
 from option_zoo.storage.parsing import read_bytes
 
 LARGEST_FILE = 64 * 2**20

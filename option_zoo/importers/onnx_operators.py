@@ -8,7 +8,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from option_zoo.importers.shaped import Shaped, along, constant, elementwise, rearranged, small
-from option_zoo.spec.ops import Function, Value
+from option_zoo.runtime.spec.ops import Function, Value
 
 
 def _elu(t: Any, x: Value, alpha: float) -> Value:

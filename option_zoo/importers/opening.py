@@ -4,12 +4,12 @@ import os
 from typing import Any
 
 from option_zoo.base import OptionZooError
-from option_zoo.envs.introspection import AnyEnv
 from option_zoo.importers.ours import open_ours
 from option_zoo.importers.skill import SingleOption, Skill
 from option_zoo.importers.source import Source
-from option_zoo.model.view import Weighted
-from option_zoo.spec.spaces import ObservationSpec
+from option_zoo.rollout.introspection import AnyEnv
+from option_zoo.runtime.spec.spaces import ObservationSpec
+from option_zoo.storage.weights import Weighted
 
 
 def open_source(skill: Skill, observation: ObservationSpec, env: AnyEnv) -> Source:

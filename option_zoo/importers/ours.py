@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError, suggest
-from option_zoo.envs.introspection import AnyEnv
 from option_zoo.importers.source import Source
-from option_zoo.model.view import Weighted
 from option_zoo.rollout.binding import bind
+from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.runtime.actor import Actor, always
 from option_zoo.runtime.graph_step import decide
 from option_zoo.runtime.hierarchy import Parts
+from option_zoo.storage.weights import Weighted
 
 
 def open_ours(source: Weighted, option: str | None, env: AnyEnv | None) -> Source:

@@ -12,7 +12,7 @@ import numpy as np
 from option_zoo.base import Array
 from option_zoo.importers.tracing import Traced
 from option_zoo.runtime.program import WIDEST
-from option_zoo.spec.ops import Function, Value
+from option_zoo.runtime.spec.ops import Function, Value
 
 
 class Shaped(NamedTuple):

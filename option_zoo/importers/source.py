@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from option_zoo.base import Array
-from option_zoo.spec.ops import Function
+from option_zoo.runtime.spec.ops import Function
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from option_zoo.base import Array, OptionZooError
 from option_zoo.importers.source import Source
 from option_zoo.importers.torch_module import open_module
-from option_zoo.spec.spaces import Entry, ObservationSpec, entries_of
+from option_zoo.runtime.spec.spaces import Entry, ObservationSpec, entries_of
 
 
 def open_model(model: Any, observation: ObservationSpec) -> Source:

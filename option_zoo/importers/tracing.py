@@ -18,8 +18,8 @@ from option_zoo.runtime.program import (
     function_of,
     size_after,
 )
-from option_zoo.spec.ops import Function, Tensors, Value, by_cases
-from option_zoo.spec.spaces import LARGEST_FLOAT
+from option_zoo.runtime.spec.ops import Function, Tensors, Value, by_cases
+from option_zoo.runtime.spec.spaces import LARGEST_FLOAT
 
 
 def _operator(op: str, reflected: bool = False) -> Any:

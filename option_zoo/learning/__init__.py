@@ -1,1 +1,1 @@
-"""What methods and trainers share: replay, the critic, normalisers and the minibatch loop."""
+"""All that needs torch: the model, the maths, and the replay and critics that learners share."""

@@ -12,9 +12,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from option_zoo.base import Array
 from option_zoo.learning.critic import Critic, state_layer
+from option_zoo.learning.maths.option_critic import value_on_arrival
+from option_zoo.learning.model.hierarchy import OptionsModel
 from option_zoo.learning.replay import Transitions
-from option_zoo.maths.option_critic import value_on_arrival
-from option_zoo.model.hierarchy import OptionsModel
 
 
 class ActionValues(nn.Module):

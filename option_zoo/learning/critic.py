@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
-from option_zoo.model.networks import TorchNetwork
-from option_zoo.model.ops import ops_like
+from option_zoo.learning.model.networks import TorchNetwork
+from option_zoo.learning.model.ops import ops_like
 from option_zoo.runtime.networks import ACTIVATIONS, Mlp
-from option_zoo.spec.parts import Feature, Layout
+from option_zoo.runtime.spec.parts import Feature, Layout
 
 
 class Critic(nn.Module):

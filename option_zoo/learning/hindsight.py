@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError
-from option_zoo.envs.goals import Goals
 from option_zoo.learning.replay import Replay, Transitions
 from option_zoo.rollout.episodes import Episodes
+from option_zoo.rollout.goals import Goals
 
 Strategy = Literal["future", "final", "episode"]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor, nn
 
-from option_zoo.model.networks import TorchNetwork
+from option_zoo.learning.model.networks import TorchNetwork
 
 # Averages a tensor over the processes of a training run.
 Average = Callable[[Tensor], Tensor]

@@ -11,7 +11,7 @@ from option_zoo.methods.planner import Planner
 from option_zoo.methods.protocol import Method, Update
 from option_zoo.methods.rule import Rule
 from option_zoo.methods.settings import MethodSettings
-from option_zoo.spec.config import Adaptation
+from option_zoo.runtime.spec.config import Adaptation
 
 __all__ = [
     "General",

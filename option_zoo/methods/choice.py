@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from option_zoo.base import Array
-from option_zoo.envs.goals import KEYS
 from option_zoo.methods import METHODS
 from option_zoo.rollout.episodes import Episodes
-from option_zoo.spec.architecture import Architecture
+from option_zoo.rollout.goals import KEYS
+from option_zoo.runtime.spec.architecture import Architecture
 
 GENERAL = "general"
 FOLDS, MOST_UNKNOWNS = 4, 400

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from option_zoo.base import warn
-from option_zoo.maths.dice import loaded_dice
+from option_zoo.learning.maths.dice import loaded_dice
+from option_zoo.learning.model.hierarchy import OptionsModel
+from option_zoo.learning.model.likelihood import Batch, action_log_likelihood
+from option_zoo.learning.model.networks import Weights
+from option_zoo.learning.view import PolicyView
 from option_zoo.methods.rule import Rule
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.model.likelihood import Batch, action_log_likelihood
-from option_zoo.model.networks import Weights
-from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes
 
 LARGEST_STEP = 300.0  # On Taxi it is under 20, and learning fails from about 800.

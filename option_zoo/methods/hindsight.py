@@ -8,17 +8,17 @@ from torch.nn.functional import cross_entropy
 
 from option_zoo.base import Array, OptionZooError
 from option_zoo.base.seeds import generator
-from option_zoo.envs.goals import Goals
-from option_zoo.envs.introspection import AnyEnv
 from option_zoo.learning.action_values import ActionValues
 from option_zoo.learning.denormals import flushing_denormals
 from option_zoo.learning.hindsight import HindsightReplay, Strategy, relabel
 from option_zoo.learning.normalisers import Normalisers
 from option_zoo.learning.replay import Transitions
+from option_zoo.learning.view import PolicyView
 from option_zoo.methods.settings import MethodSettings
 from option_zoo.methods.trials import Trials
-from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes
+from option_zoo.rollout.goals import Goals
+from option_zoo.rollout.introspection import AnyEnv
 
 # The least log-probability that counts against an option, so that evidence can still raise it.
 LEAST_LOG_PRIOR = -6.0

@@ -12,20 +12,27 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad, threshold
 
 from option_zoo.base import OptionZooError
+from option_zoo.learning.maths.dice import path_factor
+from option_zoo.learning.maths.motion import (
+    TAIL,
+    Sums,
+    option_values,
+    sums_of,
+    usual_moves,
+    with_foresight,
+)
+from option_zoo.learning.maths.returns import sum_of_past
+from option_zoo.learning.model.hierarchy import OptionsModel, as_tensors
+from option_zoo.learning.model.likelihood import Batch, path_log_likelihood
+from option_zoo.learning.model.networks import Weights
 from option_zoo.learning.normalisers import Average
-from option_zoo.maths.dice import path_factor
-from option_zoo.maths.motion import TAIL, Sums, option_values, sums_of, usual_moves, with_foresight
-from option_zoo.maths.returns import sum_of_past
+from option_zoo.learning.view import PolicyView
 from option_zoo.methods.gradient import Gradient
 from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import Differentiable
-from option_zoo.model.hierarchy import OptionsModel, as_tensors
-from option_zoo.model.likelihood import Batch, path_log_likelihood
-from option_zoo.model.networks import Weights
-from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.features import Rbf, grids
-from option_zoo.spec.architecture import Architecture
+from option_zoo.runtime.spec.architecture import Architecture
 
 MOST_UNKNOWNS = 3000
 PIECE = 10_000  # Steps.

@@ -8,14 +8,14 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from option_zoo.base import OptionZooError
-from option_zoo.maths.dice import path_factor
-from option_zoo.maths.regression import ridge, softmax_scores, standardised
-from option_zoo.maths.returns import locally_scaled
+from option_zoo.learning.maths.dice import path_factor
+from option_zoo.learning.maths.regression import ridge, softmax_scores, standardised
+from option_zoo.learning.maths.returns import locally_scaled
+from option_zoo.learning.model.hierarchy import OptionsModel
+from option_zoo.learning.model.likelihood import Batch, path_log_likelihood
+from option_zoo.learning.model.networks import Weights
 from option_zoo.methods.rule import Rule
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.model.likelihood import Batch, path_log_likelihood
-from option_zoo.model.networks import Weights
-from option_zoo.spec.architecture import Architecture
+from option_zoo.runtime.spec.architecture import Architecture
 
 
 class NaturalGradient(Rule):

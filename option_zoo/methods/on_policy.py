@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from option_zoo.base import OptionZooError
-from option_zoo.maths.returns import sum_of_past
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.model.likelihood import Batch
+from option_zoo.learning.maths.returns import sum_of_past
+from option_zoo.learning.model.hierarchy import OptionsModel
+from option_zoo.learning.model.likelihood import Batch
 
 ODDS = 1e6
 

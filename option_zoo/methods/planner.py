@@ -10,15 +10,15 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from option_zoo.base import Array, OptionZooError
-from option_zoo.envs.introspection import AnyEnv
-from option_zoo.maths.planning import best_values, counted_model, option_models
+from option_zoo.learning.maths.planning import best_values, counted_model, option_models
+from option_zoo.learning.view import PolicyView
 from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import MethodSettings
 from option_zoo.methods.trials import Trials
-from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes
+from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.runtime.features import Select
-from option_zoo.spec.architecture import Architecture
+from option_zoo.runtime.spec.architecture import Architecture
 
 MOST_COUNTS = 20_000_000
 # The policy that is handed back is greedy, but for values this share of `temperature` apart.

@@ -8,11 +8,11 @@ import numpy as np
 from torch import Tensor
 
 from option_zoo.base import OptionZooError
-from option_zoo.model.hierarchy import as_arrays
+from option_zoo.learning.model.hierarchy import as_arrays
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.hierarchy import Hierarchy, part_of, prefixed
-from option_zoo.spec.parts import Chooser, Network
-from option_zoo.spec.spaces import Field
+from option_zoo.runtime.spec.parts import Chooser, Network
+from option_zoo.runtime.spec.spaces import Field
 from option_zoo.storage.weights import check_tensors
 
 

@@ -10,16 +10,16 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor
 from torch.nn.functional import pad
 
-from option_zoo.maths.regression import ridge, time_features
-from option_zoo.maths.returns import generalised_advantages, sum_of_future, sum_of_past
+from option_zoo.learning.maths.regression import ridge, time_features
+from option_zoo.learning.maths.returns import generalised_advantages, sum_of_future, sum_of_past
+from option_zoo.learning.model.hierarchy import OptionsModel
+from option_zoo.learning.model.likelihood import Batch
+from option_zoo.learning.model.networks import Weights
+from option_zoo.learning.view import PolicyView
 from option_zoo.methods.on_policy import check_sampled
 from option_zoo.methods.settings import Differentiable
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.model.likelihood import Batch
-from option_zoo.model.networks import Weights
-from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes
-from option_zoo.spec.architecture import Architecture
+from option_zoo.runtime.spec.architecture import Architecture
 
 
 class Rule(Differentiable):

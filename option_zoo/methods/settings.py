@@ -7,14 +7,14 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from option_zoo.base import OptionZooError, Schema
-from option_zoo.envs.introspection import AnyEnv
+from option_zoo.learning.model.hierarchy import OptionsModel
+from option_zoo.learning.model.likelihood import Batch
+from option_zoo.learning.model.networks import Weights
 from option_zoo.learning.normalisers import Average
+from option_zoo.learning.view import PolicyView
 from option_zoo.methods.protocol import Method
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.model.likelihood import Batch
-from option_zoo.model.networks import Weights
-from option_zoo.model.view import PolicyView
-from option_zoo.spec.architecture import Architecture
+from option_zoo.rollout.introspection import AnyEnv
+from option_zoo.runtime.spec.architecture import Architecture
 
 
 class MethodSettings(Schema):

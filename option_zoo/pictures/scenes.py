@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 from option_zoo.base import Array, OptionZooError, suggest
 from option_zoo.envs import mazes, taxi
 from option_zoo.rollout.episodes import Episodes
-from option_zoo.spec.architecture import Architecture
+from option_zoo.runtime.spec.architecture import Architecture
 
 _WALL = "#B8BEC8"
 

@@ -4,9 +4,9 @@ from typing import Any, Protocol
 
 from option_zoo.base import Array
 from option_zoo.runtime.actor import Actor
-from option_zoo.spec.ops import Function
-from option_zoo.spec.parts import Head
-from option_zoo.spec.spaces import ObservationSpec
+from option_zoo.runtime.spec.ops import Function
+from option_zoo.runtime.spec.parts import Head
+from option_zoo.runtime.spec.spaces import ObservationSpec
 
 
 class Agent(Protocol):

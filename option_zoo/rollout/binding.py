@@ -10,8 +10,6 @@ import gymnasium as gym
 import numpy as np
 
 from option_zoo.base import OptionZooError, parse, warn
-from option_zoo.envs import origin_of
-from option_zoo.envs.introspection import AnyEnv, describe_robot, spaces_of
 from option_zoo.rollout.fields import (
     Bounds,
     Fields,
@@ -20,15 +18,16 @@ from option_zoo.rollout.fields import (
     place_of,
     without_state,
 )
+from option_zoo.rollout.introspection import AnyEnv, describe_robot, origin_of, spaces_of
 from option_zoo.rollout.locating import counterpart, locate_fields, usable_entries
 from option_zoo.runtime.heads import action_of
 from option_zoo.runtime.hierarchy import Hierarchy, prefixed
 from option_zoo.runtime.networks import Mlp
-from option_zoo.spec.architecture import Architecture
-from option_zoo.spec.config import Config, EnvRecord
-from option_zoo.spec.parts import Head
-from option_zoo.spec.robot import differences, same_body
-from option_zoo.spec.spaces import Field, ObservationSpec
+from option_zoo.runtime.spec.architecture import Architecture
+from option_zoo.runtime.spec.config import Config, EnvRecord
+from option_zoo.runtime.spec.parts import Head
+from option_zoo.runtime.spec.robot import differences, same_body
+from option_zoo.runtime.spec.spaces import Field, ObservationSpec
 from option_zoo.storage.zoo import bundled_configs
 
 

@@ -11,9 +11,9 @@ from gymnasium.vector import VectorEnv
 
 from option_zoo.base import Array, OptionZooError, whole_number
 from option_zoo.base.seeds import draw_seeds
-from option_zoo.envs.introspection import AnyEnv, time_limit
 from option_zoo.rollout.agent import Agent
 from option_zoo.rollout.episodes import Episodes, join
+from option_zoo.rollout.introspection import AnyEnv, time_limit
 from option_zoo.rollout.simulators import Many, One, refuse_non_finite
 from option_zoo.runtime.actor import Actor, as_columns
 

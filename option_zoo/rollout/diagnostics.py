@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from option_zoo.base import warn
-from option_zoo.envs.goals import KEYS
 from option_zoo.rollout.episodes import Episodes
+from option_zoo.rollout.goals import KEYS
 from option_zoo.rollout.input_check import InputCheck
 from option_zoo.runtime.features import Rbf, grids
 from option_zoo.runtime.hierarchy import Hierarchy

@@ -9,10 +9,10 @@ import numpy as np
 
 from option_zoo.base import Array, OptionZooError, whole_number
 from option_zoo.base.process import own_settings
-from option_zoo.envs.introspection import AnyEnv
 from option_zoo.rollout.agent import Agent
 from option_zoo.rollout.collector import Collector
 from option_zoo.rollout.episodes import Episodes
+from option_zoo.rollout.introspection import AnyEnv
 
 # An option with this share of the steps has the high-level policy to itself.
 ALL_STEPS = 0.97

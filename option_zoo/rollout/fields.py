@@ -11,9 +11,9 @@ from option_zoo.base import Array, OptionZooError, parse, suggest
 from option_zoo.runtime.choosers import Plain
 from option_zoo.runtime.features import Rbf, Select, grids
 from option_zoo.runtime.networks import Mlp
-from option_zoo.spec.architecture import Architecture
-from option_zoo.spec.parts import Chooser
-from option_zoo.spec.spaces import Field, ObservationSpec
+from option_zoo.runtime.spec.architecture import Architecture
+from option_zoo.runtime.spec.parts import Chooser
+from option_zoo.runtime.spec.spaces import Field, ObservationSpec
 
 Fields = Sequence[str] | Mapping[str, slice | str | tuple[str, slice]]
 Bounds = tuple[Any, Any] | Mapping[str, tuple[Any, Any]]

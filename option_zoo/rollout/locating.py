@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from option_zoo.spec.architecture import Architecture
-from option_zoo.spec.spaces import Entry, Field, entries_of, leaves_of
+from option_zoo.runtime.spec.architecture import Architecture
+from option_zoo.runtime.spec.spaces import Entry, Field, entries_of, leaves_of
 
 
 def usable_entries(space: gym.Space[Any], read: set[str]) -> tuple[tuple[Entry, ...], list[str]]:

@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from option_zoo.base import Array, OptionZooError
 from option_zoo.rollout.agent import Agent
-from option_zoo.spec.spaces import ObservationSpec
+from option_zoo.runtime.spec.spaces import ObservationSpec
 
 _NO, _YES = np.zeros(1, bool), np.ones(1, bool)
 

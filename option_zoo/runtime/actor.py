@@ -12,7 +12,7 @@ import numpy as np
 from option_zoo.base import Array
 from option_zoo.runtime.hierarchy import Hierarchy, Parts
 from option_zoo.runtime.ops import NUMPY, Given, Sampled
-from option_zoo.spec.ops import Function
+from option_zoo.runtime.spec.ops import Function
 
 Steer = Callable[[Array, Array], Array]
 # For ending, choosing and acting. Each is deterministic where it has None.

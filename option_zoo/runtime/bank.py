@@ -9,10 +9,10 @@ from pydantic import Field, NonNegativeInt
 from option_zoo.base import Schema
 from option_zoo.runtime.features import reader
 from option_zoo.runtime.program import MOST_STEPS, WIDEST, Program, Shape, compiled, measure
-from option_zoo.spec.architecture import MOST_OPTIONS, MOST_WEIGHTS
-from option_zoo.spec.ops import Function, Ops, Tensors, Value
-from option_zoo.spec.parts import Feature, Head, Layout, Network, Stored, register
-from option_zoo.spec.spaces import Float32
+from option_zoo.runtime.spec.architecture import MOST_OPTIONS, MOST_WEIGHTS
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.runtime.spec.parts import Feature, Head, Layout, Network, Stored, register
+from option_zoo.runtime.spec.spaces import Float32
 
 
 class Member(Schema):

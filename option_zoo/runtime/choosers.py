@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from option_zoo.spec.ops import Function, Ops, Value
-from option_zoo.spec.parts import Chooser, Layout, register
+from option_zoo.runtime.spec.ops import Function, Ops, Value
+from option_zoo.runtime.spec.parts import Chooser, Layout, register
 
 # Breaks ties between blended options toward the lowest index, whatever the rounding.
 TIE_BREAK = 1e-4

@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from option_zoo.runtime.networks import Mlp
-from option_zoo.spec.ops import Function, Ops, Tensors
-from option_zoo.spec.parts import MOST_PARTS, Stored, register
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors
+from option_zoo.runtime.spec.parts import MOST_PARTS, Stored, register
 
 
 @register

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from option_zoo.base import Array
-from option_zoo.spec.ops import Function, Ops
-from option_zoo.spec.parts import MOST_PARTS, Feature, Layout, Network, register
-from option_zoo.spec.spaces import Float32
+from option_zoo.runtime.spec.ops import Function, Ops
+from option_zoo.runtime.spec.parts import MOST_PARTS, Feature, Layout, Network, register
+from option_zoo.runtime.spec.spaces import Float32
 
 MOST_BUMPS = 100_000
 

@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from option_zoo.base import Array, Schema
-from option_zoo.spec.ops import Function, Ops, Tensors, Value
-from option_zoo.spec.parts import Feature, Layout, register
-from option_zoo.spec.spaces import MOST_FIELDS, Float32
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.runtime.spec.parts import Feature, Layout, register
+from option_zoo.runtime.spec.spaces import MOST_FIELDS, Float32
 
 MOST_PICKED = 4000
 Indices = Annotated[tuple[NonNegativeInt, ...], Field(max_length=MOST_PICKED)]

@@ -1,8 +1,8 @@
 """The call-and-return step without branches, for operations that record a graph."""
 
 from option_zoo.runtime.hierarchy import Parts
-from option_zoo.spec.architecture import Architecture
-from option_zoo.spec.ops import Noise, Ops, Value
+from option_zoo.runtime.spec.architecture import Architecture
+from option_zoo.runtime.spec.ops import Noise, Ops, Value
 
 
 def decide(

@@ -10,9 +10,9 @@ from pydantic import Field, PositiveInt, model_validator
 
 from option_zoo.base import Array, OptionZooError
 from option_zoo.runtime.ops import NUMPY
-from option_zoo.spec.ops import Function, Noise, Ops, Tensors, Value
-from option_zoo.spec.parts import Head, Stored, register
-from option_zoo.spec.spaces import LARGEST_FLOAT, Float32, Int32
+from option_zoo.runtime.spec.ops import Function, Noise, Ops, Tensors, Value
+from option_zoo.runtime.spec.parts import Head, Stored, register
+from option_zoo.runtime.spec.spaces import LARGEST_FLOAT, Float32, Int32
 
 
 @register

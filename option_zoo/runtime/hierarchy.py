@@ -7,8 +7,8 @@ import numpy as np
 
 from option_zoo.base import Array
 from option_zoo.runtime.features import reader
-from option_zoo.spec.architecture import Architecture
-from option_zoo.spec.ops import Function, Ops, Tensors
+from option_zoo.runtime.spec.architecture import Architecture
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors
 
 
 def part_of(tensors: Tensors, part: str) -> dict[str, Any]:

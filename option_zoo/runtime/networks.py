@@ -10,9 +10,9 @@ from pydantic import Field, PositiveInt, field_validator
 
 from option_zoo.base import Array
 from option_zoo.base.schema import unknown_kind
-from option_zoo.spec.ops import Function, Ops, Tensors, Value
-from option_zoo.spec.parts import MOST_PARTS, Network, Stored, register
-from option_zoo.spec.spaces import Float32
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.runtime.spec.parts import MOST_PARTS, Network, Stored, register
+from option_zoo.runtime.spec.spaces import Float32
 
 MUTED = np.float32(1e30)  # The `std` of an input that has never varied, and so is ignored.
 # Each gives the function for some `Ops`.

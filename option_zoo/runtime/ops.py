@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from option_zoo.base import Array
-from option_zoo.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
 
 _ZERO, _HALF = np.array(0, np.float32), np.array(0.5, np.float32)  # Faster than Python's floats.
 _ones = lru_cache(16)(partial(np.ones, dtype=np.float32))

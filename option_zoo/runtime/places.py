@@ -8,8 +8,8 @@ from pydantic import Field
 from option_zoo.base import Array
 from option_zoo.runtime.features import Difference
 from option_zoo.runtime.routes import Routes
-from option_zoo.spec.ops import Function, Ops, Tensors, Value
-from option_zoo.spec.parts import Chooser, Layout, Stored, register
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.runtime.spec.parts import Chooser, Layout, Stored, register
 
 MOST_LANDMARKS = 10_000
 # Added to the logit of the option that is to free a stalled agent.

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from option_zoo.base import Schema
-from option_zoo.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
 
 MOST_STEPS = 5_000
 WIDEST = 100_000

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from option_zoo.base import Array
-from option_zoo.spec.ops import Function, Ops, Tensors, Value
-from option_zoo.spec.parts import Feature, Layout, register
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.runtime.spec.parts import Feature, Layout, register
 
 
 @register

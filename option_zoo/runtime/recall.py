@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, SerializeAsAny
 
-from option_zoo.spec.ops import Function, Ops, Tensors, Value
-from option_zoo.spec.parts import Feature, Layout, register
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.runtime.spec.parts import Feature, Layout, register
 
 MOST_FRAMES = 1_000
 

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from option_zoo.base import Array
 from option_zoo.runtime.networks import Mlp
-from option_zoo.spec.ops import Function, Ops, Tensors, Value
-from option_zoo.spec.parts import Network, Stored, register
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.runtime.spec.parts import Network, Stored, register
 
 
 @register

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from option_zoo.runtime.networks import ACTIVATIONS, Mlp
-from option_zoo.spec.architecture import MOST_OPTIONS
-from option_zoo.spec.ops import Function, Ops, Tensors, Value
-from option_zoo.spec.parts import Head, Stored, register
-from option_zoo.spec.spaces import Float32
+from option_zoo.runtime.spec.architecture import MOST_OPTIONS
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.runtime.spec.parts import Head, Stored, register
+from option_zoo.runtime.spec.spaces import Float32
 
 
 @register

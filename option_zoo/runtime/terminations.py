@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field, model_serializer
 
-from option_zoo.spec.ops import Function, Noise, Ops, Value
-from option_zoo.spec.parts import AnyNetwork, Layout, Network, Termination, register
+from option_zoo.runtime.spec.ops import Function, Noise, Ops, Value
+from option_zoo.runtime.spec.parts import AnyNetwork, Layout, Network, Termination, register
 
 
 @register

@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 
 from option_zoo.base import Schema, parse
-from option_zoo.spec.architecture import Architecture
-from option_zoo.spec.config import Config
+from option_zoo.runtime.spec.architecture import Architecture
+from option_zoo.runtime.spec.config import Config
 from option_zoo.storage.folder import RECIPE, read_config
 from option_zoo.storage.markdown import bullets, code, table, text
 from option_zoo.storage.parsing import read_toml

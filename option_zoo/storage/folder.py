@@ -7,7 +7,7 @@ from typing import Any
 
 from option_zoo.base import OptionZooError, parse, warn
 from option_zoo.base.paths import is_litter
-from option_zoo.spec.config import FORMAT_VERSION, Config
+from option_zoo.runtime.spec.config import FORMAT_VERSION, Config
 from option_zoo.storage.atomic import check_writable, leftovers, writing
 from option_zoo.storage.parsing import (
     LARGEST_JSON,

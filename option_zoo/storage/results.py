@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from option_zoo.base import Schema, parse
-from option_zoo.spec.config import Config
+from option_zoo.runtime.spec.config import Config
 from option_zoo.storage.folder import RESULTS
 from option_zoo.storage.parsing import as_text, read_json
 

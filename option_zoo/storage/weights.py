@@ -9,8 +9,8 @@ import safetensors.numpy
 
 from option_zoo.base import Array, OptionZooError
 from option_zoo.runtime.hierarchy import Hierarchy
-from option_zoo.spec.config import Config
-from option_zoo.spec.parts import Stored
+from option_zoo.runtime.spec.config import Config
+from option_zoo.runtime.spec.parts import Stored
 from option_zoo.storage.atomic import leftovers, write_files
 from option_zoo.storage.documents import changes_to
 from option_zoo.storage.folder import (
@@ -22,6 +22,18 @@ from option_zoo.storage.folder import (
     to_json,
 )
 from option_zoo.storage.parsing import LARGEST_HEADER, LARGEST_WEIGHTS, check_size, read_bytes
+
+
+class Weighted:
+    """A config with its own copy of the weights."""
+
+    def __init__(self, config: Config, hierarchy: Hierarchy) -> None:
+        self.config, self.hierarchy = config, hierarchy.copy()
+        self.option_names = config.architecture.option_names
+
+    @property
+    def _license(self) -> str | None:
+        return self.config.provenance.license
 
 
 def to_bytes(tensors: Mapping[str, Array]) -> bytes:
@@ -89,6 +101,11 @@ def write_model(
     files = {WEIGHTS: to_bytes(hierarchy.tensors), CONFIG: to_json(config.model_dump(mode="json"))}
     ours = dict.fromkeys(DOCUMENTS if config.kind == "options" else ()) | dict(documents)
     write_files(folder, {**files, **changes_to(folder, ours)})
+
+
+def policy_id(hierarchy: Hierarchy) -> str:
+    """A short hash of the weights, by which logs name the policy that made them."""
+    return f"p-{digest(hierarchy)[:12]}"
 
 
 def options_id(hierarchy: Hierarchy) -> str:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from option_zoo.base import OptionZooError, suggest
 from option_zoo.base.paths import Source, user_path
-from option_zoo.spec.config import Config
-from option_zoo.spec.sensors import Sensor
+from option_zoo.runtime.spec.config import Config
+from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.storage.folder import read_config
 from option_zoo.storage.parsing import read_toml
 

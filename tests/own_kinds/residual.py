@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from option_zoo.spec.parts import Network, Stored, register
+from option_zoo.runtime.spec.parts import Network, Stored, register
 
 
 @register

@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from option_zoo.base import OptionZooError
 from option_zoo.base.importing import imported
 from option_zoo.envs import make_env
-from option_zoo.envs.introspection import time_limit
+from option_zoo.rollout.introspection import time_limit
 
 Task = Mapping[str, Any]
 

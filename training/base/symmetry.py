@@ -13,9 +13,9 @@ from pydantic import Field, NonNegativeInt
 from torch import Tensor
 
 from option_zoo.base import OptionZooError, Schema, suggest
-from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.learning.model.hierarchy import OptionsModel
 from option_zoo.runtime.features import reads_plainly
-from option_zoo.spec.architecture import MOST_OPTIONS
+from option_zoo.runtime.spec.architecture import MOST_OPTIONS
 
 
 class Turn(Schema):

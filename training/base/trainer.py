@@ -11,8 +11,8 @@ from torch import Tensor
 
 from option_zoo.base import Array, OptionZooError, Schema, suggest
 from option_zoo.base.schema import Kinds
+from option_zoo.learning.model.hierarchy import OptionsModel
 from option_zoo.methods.settings import MethodSettings
-from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.runtime.hierarchy import part_of, prefixed
 
 from .family import Family, Task

@@ -17,10 +17,10 @@ from torch import Tensor, nn
 
 from option_zoo.base import OptionZooError
 from option_zoo.base.seeds import draw_seeds, generator
+from option_zoo.learning.maths.regression import standardised
+from option_zoo.learning.maths.returns import generalised_advantages
 from option_zoo.learning.minibatches import clipped_surrogate, descend, shuffles
 from option_zoo.learning.normalisers import Moments
-from option_zoo.maths.regression import standardised
-from option_zoo.maths.returns import generalised_advantages
 from option_zoo.rollout.collector import Collector
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.hierarchy import part_of, prefixed

@@ -14,14 +14,14 @@ from torch.distributions import Distribution
 
 from option_zoo.base import Array
 from option_zoo.learning.critic import Critic
+from option_zoo.learning.model.ops import ops_like
 from option_zoo.learning.normalisers import Moments
-from option_zoo.model.ops import ops_like
 from option_zoo.rollout.collector import Collector
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.heads import action_of
 from option_zoo.runtime.ops import NUMPY, Sampled
-from option_zoo.spec.ops import Function
-from option_zoo.spec.spaces import ObservationSpec, entries_of
+from option_zoo.runtime.spec.ops import Function
+from option_zoo.runtime.spec.spaces import ObservationSpec, entries_of
 
 
 def _spec(space: gym.Space[Any]) -> ObservationSpec:

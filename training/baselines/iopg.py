@@ -14,8 +14,8 @@ from torch import Tensor
 
 from option_zoo.base.seeds import draw_seeds, generator
 from option_zoo.learning.minibatches import clip_gradients
+from option_zoo.learning.model.likelihood import Batch
 from option_zoo.methods.gradient import Gradient, objective
-from option_zoo.model.likelihood import Batch
 from option_zoo.rollout.collector import Collector
 from option_zoo.runtime.actor import Actor
 

@@ -16,10 +16,10 @@ from torch import Tensor, nn
 from option_zoo.base import Array, OptionZooError
 from option_zoo.base.seeds import generator
 from option_zoo.learning.critic import Critic
+from option_zoo.learning.maths.returns import generalised_advantages
 from option_zoo.learning.minibatches import clipped_surrogate, descend, shuffles
+from option_zoo.learning.model.ops import ops_like
 from option_zoo.learning.normalisers import Moments
-from option_zoo.maths.returns import generalised_advantages
-from option_zoo.model.ops import ops_like
 from option_zoo.rollout.collector import Stream
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.actor import Actor

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from option_zoo.learning.maths.regression import standardised
 from option_zoo.learning.minibatches import clipped_surrogate, descend, shuffles
-from option_zoo.maths.regression import standardised
-from option_zoo.model.likelihood import Batch, ending_log_likelihood
+from option_zoo.learning.model.likelihood import Batch, ending_log_likelihood
 
 from ..base.trainer import Context
 

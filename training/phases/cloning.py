@@ -10,10 +10,10 @@ from torch import Tensor
 
 from option_zoo.base import OptionZooError
 from option_zoo.learning.minibatches import descend
+from option_zoo.learning.model.hierarchy import OptionsModel
+from option_zoo.learning.model.ops import ops_like
 from option_zoo.learning.normalisers import Normalisers
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.model.ops import ops_like
-from option_zoo.spec.architecture import Architecture
+from option_zoo.runtime.spec.architecture import Architecture
 
 from ..base.mirror import Mirror, tie
 from ..base.trainer import Context

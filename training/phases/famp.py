@@ -14,15 +14,15 @@ from torch import Tensor, nn
 from option_zoo.base import Array, OptionZooError
 from option_zoo.base.seeds import draw_seeds, generator
 from option_zoo.learning.minibatches import clip_gradients
+from option_zoo.learning.model.hierarchy import OptionsModel
+from option_zoo.learning.model.likelihood import Batch
+from option_zoo.learning.model.networks import Weights
 from option_zoo.methods import make_rule
 from option_zoo.methods.gradient import objective
 from option_zoo.methods.settings import Differentiable
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.model.likelihood import Batch
-from option_zoo.model.networks import Weights
 from option_zoo.rollout.collector import Collector
 from option_zoo.runtime.actor import Actor
-from option_zoo.spec.config import Adaptation
+from option_zoo.runtime.spec.config import Adaptation
 
 from ..base.family import Task
 from ..base.trainer import Context, DeliberationCost, Phase, Trainer, draw_tasks, trains

@@ -8,11 +8,11 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from option_zoo.base import OptionZooError
 from option_zoo.base.seeds import draw_seeds, generator
-from option_zoo.envs.goals import Goals
 from option_zoo.learning.hindsight import Relabelled, Strategy, check_rewards, relabel
 from option_zoo.rollout.agent import Agent
 from option_zoo.rollout.collector import Collector
 from option_zoo.rollout.episodes import Episodes, join
+from option_zoo.rollout.goals import Goals
 from option_zoo.runtime.actor import Actor
 
 from ..base.trainer import Context, DeliberationCost, Phase

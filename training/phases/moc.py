@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from option_zoo.base.seeds import generator
 from option_zoo.learning.critic import Critic, state_layer
 from option_zoo.learning.hindsight import Relabelled
+from option_zoo.learning.maths import option_critic as moc
+from option_zoo.learning.maths.returns import generalised_advantages
 from option_zoo.learning.minibatches import descend, shuffles
 from option_zoo.learning.normalisers import Moments, Normalisers
-from option_zoo.maths import option_critic as moc
-from option_zoo.maths.returns import generalised_advantages
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.actor import Actor
 

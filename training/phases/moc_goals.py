@@ -15,8 +15,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from option_zoo.base import OptionZooError
 from option_zoo.base.seeds import draw_seeds, generator
+from option_zoo.learning.model.hierarchy import OptionsModel
 from option_zoo.learning.replay import Replay, Transitions
-from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.rollout.collector import Collector
 from option_zoo.runtime.features import Select
 from option_zoo.runtime.hierarchy import Hierarchy

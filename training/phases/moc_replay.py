@@ -15,8 +15,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from option_zoo.base import Array, OptionZooError, Schema
 from option_zoo.base.seeds import generator
 from option_zoo.learning.hindsight import HindsightReplay
+from option_zoo.learning.maths.option_critic import arrival
 from option_zoo.learning.replay import Transitions
-from option_zoo.maths.option_critic import arrival
 from option_zoo.methods.hindsight import LEAST_LOG_PRIOR
 from option_zoo.rollout.episodes import Episodes
 

@@ -9,9 +9,9 @@ from option_zoo.base import OptionZooError
 from option_zoo.learning.action_values import ActionValues
 from option_zoo.learning.denormals import flushing_denormals
 from option_zoo.learning.minibatches import stop_if_diverged
+from option_zoo.learning.model.hierarchy import OptionsModel
 from option_zoo.learning.normalisers import Normalisers
 from option_zoo.learning.replay import Replay, Transitions
-from option_zoo.model.hierarchy import OptionsModel
 from option_zoo.runtime.actor import Actor
 
 from ..base.trainer import Context, Phase, Trainer

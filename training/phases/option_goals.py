@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from option_zoo.base import OptionZooError, Schema
-from option_zoo.spec.spaces import ObservationSpec
+from option_zoo.runtime.spec.spaces import ObservationSpec
 
 
 class Condition(Schema):

@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 
 from option_zoo.base import OptionZooError
 from option_zoo.base.seeds import draw_seeds, generator
-from option_zoo.model.likelihood import Batch
+from option_zoo.learning.model.likelihood import Batch
 from option_zoo.rollout.collector import Collector
 from option_zoo.runtime.actor import Actor, always
 

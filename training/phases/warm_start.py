@@ -14,19 +14,19 @@ from torch import Tensor, nn
 from option_zoo.base import Array, OptionZooError, parse
 from option_zoo.base.seeds import generator
 from option_zoo.learning.critic import Critic, state_layer
+from option_zoo.learning.maths.returns import generalised_advantages
 from option_zoo.learning.minibatches import clipped_surrogate, descend, shuffles
+from option_zoo.learning.model.hierarchy import OptionsModel
+from option_zoo.learning.model.networks import TorchNetwork
 from option_zoo.learning.normalisers import Moments, Normalisers
-from option_zoo.maths.returns import generalised_advantages
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.model.networks import TorchNetwork
 from option_zoo.rollout.collector import Stream
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.actor import Actor
 from option_zoo.runtime.features import Select
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.networks import first_layer
-from option_zoo.spec.architecture import Architecture
-from option_zoo.spec.parts import AnyNetwork, Network
+from option_zoo.runtime.spec.architecture import Architecture
+from option_zoo.runtime.spec.parts import AnyNetwork, Network
 
 from ..base.trainer import Context, DeliberationCost, Phase, StdCeiling, Trainer, trains
 

@@ -17,7 +17,7 @@ from pydantic import NonNegativeInt
 from torch import Tensor
 
 from option_zoo.base import OptionZooError, Schema, parse
-from option_zoo.model.hierarchy import as_arrays, as_tensors
+from option_zoo.learning.model.hierarchy import as_arrays, as_tensors
 from option_zoo.storage.atomic import check_writable, write_file, writing
 from option_zoo.storage.folder import LOG, RECIPE, check_replaceable
 from option_zoo.storage.parsing import read_bytes, read_toml

@@ -3,7 +3,7 @@
 from typing import Any
 
 from option_zoo.base import OptionZooError
-from option_zoo.spec.architecture import Architecture
+from option_zoo.runtime.spec.architecture import Architecture
 
 
 def around(layout: Architecture, model: Any) -> Any:

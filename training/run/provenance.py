@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import option_zoo
-from option_zoo.spec.config import PhaseRecord, Provenance
+from option_zoo.runtime.spec.config import PhaseRecord, Provenance
 
 from .folder import Position
 from .recipe import Recipe

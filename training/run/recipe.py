@@ -21,13 +21,13 @@ from pydantic import (
 from option_zoo.base import OptionZooError, Schema, parse, suggest
 from option_zoo.base.paths import user_path
 from option_zoo.envs import outside_reach
-from option_zoo.envs.introspection import AnyEnv, spaces_of
+from option_zoo.rollout.introspection import AnyEnv, spaces_of
 from option_zoo.runtime.heads import action_of
-from option_zoo.spec import spaces
-from option_zoo.spec.architecture import MOST_OPTIONS, Architecture
-from option_zoo.spec.config import NAME_PATTERN, Adaptation, EnvRecord
-from option_zoo.spec.parts import AnyNetwork, AnyTermination
-from option_zoo.spec.sensors import Sensor
+from option_zoo.runtime.spec import spaces
+from option_zoo.runtime.spec.architecture import MOST_OPTIONS, Architecture
+from option_zoo.runtime.spec.config import NAME_PATTERN, Adaptation, EnvRecord
+from option_zoo.runtime.spec.parts import AnyNetwork, AnyTermination
+from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.storage.card import CardText
 from option_zoo.storage.folder import CONFIG
 from option_zoo.storage.parsing import read_toml

@@ -20,11 +20,11 @@ from option_zoo.base.interrupts import Interrupts, stop
 from option_zoo.base.paths import user_path
 from option_zoo.base.process import own_settings
 from option_zoo.base.progress import progress_bar
-from option_zoo.model.hierarchy import as_arrays, as_tensors
+from option_zoo.learning.model.hierarchy import as_arrays, as_tensors
 from option_zoo.options import Options, load
 from option_zoo.runtime.hierarchy import Hierarchy, part_of, prefixed
-from option_zoo.spec.config import Config, EnvRecord, SourceRecord
-from option_zoo.spec.robot import Robot
+from option_zoo.runtime.spec.config import Config, EnvRecord, SourceRecord
+from option_zoo.runtime.spec.robot import Robot
 from option_zoo.storage.atomic import write_file
 from option_zoo.storage.card import render_card
 from option_zoo.storage.folder import CARD, RECIPE

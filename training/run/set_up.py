@@ -3,14 +3,14 @@
 import torch
 
 from option_zoo.base import OptionZooError
-from option_zoo.envs.introspection import AnyEnv, describe_robot, spaces_of
+from option_zoo.learning.model.hierarchy import OptionsModel
 from option_zoo.methods import make_rule
-from option_zoo.model.hierarchy import OptionsModel
+from option_zoo.rollout.introspection import AnyEnv, describe_robot, spaces_of
 from option_zoo.runtime.features import Select
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.networks import Mlp
-from option_zoo.spec.robot import Robot
-from option_zoo.spec.spaces import entries_of
+from option_zoo.runtime.spec.robot import Robot
+from option_zoo.runtime.spec.spaces import entries_of
 
 from ..base.family import Family, Task
 from ..base.symmetry import Symmetry

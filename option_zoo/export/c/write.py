@@ -14,13 +14,13 @@ from option_zoo.export.c.source import source
 from option_zoo.export.check import check
 from option_zoo.export.wiring import ExportOptions
 from option_zoo.export.write import checked_graph
-from option_zoo.model.view import PolicyView
 from option_zoo.storage.atomic import check_writable, write_file, writing
+from option_zoo.storage.weights import Weighted
 
 _STANDARD = {"float", "math", "stdbool", "stdint", "string"}  # Headers that it would hide.
 
 
-def write_c(path: Path, policy: PolicyView, settings: ExportOptions) -> None:
+def write_c(path: Path, policy: Weighted, settings: ExportOptions) -> None:
     name, beside = path.stem, path.with_name(f"{path.stem}.h")
     if path.suffix != ".c" or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or name in _STANDARD:
         raise OptionZooError(

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError
-from option_zoo.envs.goals import HEADING, KEYS
 from option_zoo.methods.general.windows import rarely_paid
 from option_zoo.rollout.episodes import Episodes
+from option_zoo.rollout.goals import HEADING, KEYS
 from option_zoo.runtime.geometry import MOST_PICKED, Geometry, Vector
-from option_zoo.spec.architecture import Architecture
-from option_zoo.spec.spaces import Field, ObservationSpec
+from option_zoo.runtime.spec.architecture import Architecture
+from option_zoo.runtime.spec.spaces import Field, ObservationSpec
 
 SHORT = 4  # Options that read no longer entry than this are taken to have no body.
 LONGEST_LIST = 18  # An entry of up to so many values may be a list of vectors.

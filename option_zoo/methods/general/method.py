@@ -10,9 +10,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from option_zoo.base import Array, OptionZooError, suggest
 from option_zoo.base.seeds import generator
-from option_zoo.envs.goals import KEYS, Goals
-from option_zoo.envs.introspection import AnyEnv, time_limit
 from option_zoo.learning.hindsight import check_rewards
+from option_zoo.learning.view import PolicyView
 from option_zoo.methods.general.explorer import Holding
 from option_zoo.methods.general.inputs import choose_inputs
 from option_zoo.methods.general.values import RUN, OptionValues
@@ -20,14 +19,15 @@ from option_zoo.methods.general.windows import SCALARS, Cutter, Store, as_window
 from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import MethodSettings
 from option_zoo.methods.trials import Trials
-from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes, join, with_recall
+from option_zoo.rollout.goals import KEYS, Goals
+from option_zoo.rollout.introspection import AnyEnv, time_limit
 from option_zoo.runtime.actor import Actor
 from option_zoo.runtime.choosers import Plain
 from option_zoo.runtime.geometry import Geometry
 from option_zoo.runtime.hierarchy import Hierarchy, prefixed
 from option_zoo.runtime.ops import NUMPY
-from option_zoo.spec.architecture import Architecture
+from option_zoo.runtime.spec.architecture import Architecture
 
 ROUND = 250  # Steps between rounds of fitting.
 HOLD = 4  # Steps, unless the options last a fixed number that is larger.

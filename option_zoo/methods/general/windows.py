@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from option_zoo.base import Array
-from option_zoo.envs.goals import Goals
 from option_zoo.learning.hindsight import ended_regardless, infos_of
 from option_zoo.rollout.episodes import Episodes
-from option_zoo.spec.ops import Function
+from option_zoo.rollout.goals import Goals
+from option_zoo.runtime.spec.ops import Function
 
 
 class Windows(NamedTuple):

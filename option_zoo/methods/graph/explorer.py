@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from option_zoo.base import Array
-from option_zoo.envs.goals import Goals
 from option_zoo.methods.graph.steering import Straight, Turning
 from option_zoo.methods.graph.territory import Territory
 from option_zoo.rollout.agent import ActorWrapper
+from option_zoo.rollout.goals import Goals
 from option_zoo.runtime.actor import Actor
 
 # Patience, in the time that the fastest option takes from one landmark to the next.

@@ -11,23 +11,23 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from option_zoo.base import Array, OptionZooError
-from option_zoo.envs.goals import HEADING, KEYS, Goals
-from option_zoo.envs.introspection import AnyEnv
 from option_zoo.learning.hindsight import check_rewards
+from option_zoo.learning.view import PolicyView
 from option_zoo.methods.graph.explorer import Explorer
 from option_zoo.methods.graph.steering import Effects, Straight, Turning, in_body_frame
 from option_zoo.methods.graph.territory import LOOKAHEAD, Territory
 from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import MethodSettings
 from option_zoo.methods.trials import Trials
-from option_zoo.model.view import PolicyView
 from option_zoo.rollout.episodes import Episodes
+from option_zoo.rollout.goals import HEADING, KEYS, Goals
+from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.runtime.actor import Actor
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.networks import Mlp
 from option_zoo.runtime.places import Places
-from option_zoo.spec.architecture import Architecture
-from option_zoo.spec.spaces import Field
+from option_zoo.runtime.spec.architecture import Architecture
+from option_zoo.runtime.spec.spaces import Field
 
 # The least share of the agent's movement that the choice of option must explain.
 LEAST_EXPLAINED = 0.2

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.signal import lfilter
 
 from option_zoo.base import Array
-from option_zoo.envs.goals import HEADING, KEYS
+from option_zoo.rollout.goals import HEADING, KEYS
 from option_zoo.runtime.bearing import Bearing
 from option_zoo.runtime.features import Difference
-from option_zoo.spec.parts import Feature
+from option_zoo.runtime.spec.parts import Feature
 
 # The gain in logit for an option that heads one spacing more directly for the waypoint.
 SHARPNESS = 10.0

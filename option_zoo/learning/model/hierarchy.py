@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.distributions import Distribution
 
 from option_zoo.base import Array, OptionZooError
-from option_zoo.model.networks import TorchNetwork, Weights, hold
-from option_zoo.model.ops import ops_like
+from option_zoo.learning.model.networks import TorchNetwork, Weights, hold
+from option_zoo.learning.model.ops import ops_like
 from option_zoo.runtime.hierarchy import Hierarchy, part_of, prefixed
 
 

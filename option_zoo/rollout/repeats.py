@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from option_zoo.envs.introspection import AnyEnv, layers_of, may_change_signals
+from option_zoo.rollout.introspection import AnyEnv, layers_of, may_change_signals
 
 
 @dataclass

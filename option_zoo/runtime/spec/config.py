@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from option_zoo.base import Schema
-from option_zoo.spec.architecture import Architecture
-from option_zoo.spec.robot import Robot
-from option_zoo.spec.sensors import Sensor
+from option_zoo.runtime.spec.architecture import Architecture
+from option_zoo.runtime.spec.robot import Robot
+from option_zoo.runtime.spec.sensors import Sensor
 
 # The newest. A folder is written in the oldest that can hold it: see `Config.oldest_format`.
 FORMAT_VERSION = 4

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
 
-from option_zoo.spec.ops import Function, Tensors
+from option_zoo.runtime.spec.ops import Function, Tensors
 
 
 class TorchOps:

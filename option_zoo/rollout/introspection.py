@@ -8,8 +8,9 @@ import gymnasium as gym
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from option_zoo.base import OptionZooError
+from option_zoo.base.importing import ORIGIN
 from option_zoo.runtime.heads import action_of
-from option_zoo.spec.robot import Robot
+from option_zoo.runtime.spec.robot import Robot
 
 AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
 
@@ -55,6 +56,12 @@ def layers_of(env: Any) -> Iterator[Any]:
         yield from layers_of(env.env)
     elif isinstance(env, gym.vector.SyncVectorEnv):
         yield from layers_of(env.envs[0])
+
+
+def origin_of(env: gym.Env[Any, Any]) -> tuple[str, dict[str, Any]] | None:
+    """The id and arguments that made it."""
+    spec = env.unwrapped.spec
+    return vars(env).get(ORIGIN) or (None if spec is None else (spec.id, spec.kwargs))
 
 
 def time_limit(env: AnyEnv) -> int | None:

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from option_zoo.maths.returns import sum_of_future, sum_of_past
+from option_zoo.learning.maths.returns import sum_of_future, sum_of_past
 
 
 def magic_box(log_prob: Tensor) -> Tensor:

@@ -4,30 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from option_zoo.base import OptionZooError, suggest
-from option_zoo.spec.config import Config
-from option_zoo.spec.sensors import Sensor
-from option_zoo.spec.spaces import ObservationSpec
-from option_zoo.storage.zoo import sensors_of
+from option_zoo.rollout.columns import TAIL, described_runs, log_columns
+from option_zoo.runtime.spec.config import Config
 
-TAIL = ("option", "decided", "fault", "reward", "terminated", "truncated")
 POSITIONS = ("position", "achieved_goal")  # Fields that cannot jump within an episode.
-
-
-def log_columns(
-    spec: ObservationSpec, columns: Sequence[int], actuators: Sequence[str]
-) -> tuple[str, ...]:
-    """The header of a log that holds these columns of the flat observation, and these actions."""
-    names = [f"{name}_{i}" for name, run in spec.partition().items() for i in range(len(run))]
-    actions = (name if name.startswith("action") else f"action_{name}" for name in actuators)
-    return ("policy", *(names[column] for column in columns), *actions, *TAIL)
-
-
-def described_runs(config: Config) -> dict[str, Sensor]:
-    """For each run of the observation. A wrapper may have changed what values are possible."""
-    known, runs = sensors_of(config), config.architecture.observation.partition()
-    found = {k: x if (x := known.get(k)) and x.fits(len(v)) else Sensor() for k, v in runs.items()}
-    unranged = dict.fromkeys(("low", "high", "norm") if config.robot.wrappers else ())
-    return {name: sensor.replace(**unranged) for name, sensor in found.items()}
 
 
 def plain(name: Any) -> str:

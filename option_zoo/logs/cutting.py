@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError, suggest
+from option_zoo.logs.damage import Damage
+from option_zoo.logs.header import Names
 from option_zoo.rollout.episodes import Episodes
-from option_zoo.rollout.logs.damage import Damage
-from option_zoo.rollout.logs.header import Names
-from option_zoo.spec.architecture import Architecture
+from option_zoo.runtime.spec.architecture import Architecture
 
 Reward = Callable[[Mapping[str, Array], Mapping[str, Array]], Any]
 

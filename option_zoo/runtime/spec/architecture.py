@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_serializer, model_validator
 
 from option_zoo.base import Array, Schema
-from option_zoo.spec.parts import (
+from option_zoo.runtime.spec.parts import (
     MOST_PARTS,
     AnyChooser,
     AnyHead,
@@ -18,7 +18,7 @@ from option_zoo.spec.parts import (
     Network,
     Stored,
 )
-from option_zoo.spec.spaces import MOST_VALUES, ObservationSpec
+from option_zoo.runtime.spec.spaces import MOST_VALUES, ObservationSpec
 
 # Far above real use. They turn a mistyped or damaged size into an error, before any allocation.
 MOST_WEIGHTS = 50_000_000

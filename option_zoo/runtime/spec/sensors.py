@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from option_zoo.base import Array, Schema
-from option_zoo.spec.spaces import Float32
+from option_zoo.runtime.spec.spaces import Float32
 
 Text = Annotated[str, Field(max_length=200)]
 Limit = Float32 | tuple[Float32, ...] | None

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from option_zoo.base import Array, OptionZooError
-from option_zoo.envs.introspection import AnyEnv, spaces_of
-from option_zoo.spec.spaces import ObservationSpec, entries_of
+from option_zoo.rollout.introspection import AnyEnv, spaces_of
+from option_zoo.runtime.spec.spaces import ObservationSpec, entries_of
 
 KEYS = ("achieved_goal", "desired_goal")
 HEADING = "heading"  # The entry that says which way the body faces.

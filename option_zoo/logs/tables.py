@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError
-from option_zoo.rollout.logs.header import Names, plain
+from option_zoo.logs.header import Names, plain
 
 _TOP = 20  # The header is among so many first rows.
 _CSV = (

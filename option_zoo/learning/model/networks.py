@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from option_zoo.base import Array
-from option_zoo.model.ops import ops_like
+from option_zoo.learning.model.ops import ops_like
 from option_zoo.runtime.features import reader
-from option_zoo.spec.ops import Function, Ops
-from option_zoo.spec.parts import Layout, Network, Stored
+from option_zoo.runtime.spec.ops import Function, Ops
+from option_zoo.runtime.spec.parts import Layout, Network, Stored
 
 Weights = Mapping[str, Tensor]
 

@@ -8,27 +8,17 @@ import numpy as np
 
 from option_zoo.base import Array
 from option_zoo.base.process import torch_defaults
-from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.ops import NUMPY
-from option_zoo.spec.config import Config
-from option_zoo.storage.weights import digest
+from option_zoo.storage.weights import Weighted, policy_id
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from option_zoo.model.hierarchy import OptionsModel
+    from option_zoo.learning.model.hierarchy import OptionsModel
 
 
-class Weighted:
-    """A config with its own copy of the weights."""
-
-    def __init__(self, config: Config, hierarchy: Hierarchy) -> None:
-        self.config, self.hierarchy = config, hierarchy.copy()
-        self.option_names = config.architecture.option_names
-
-    @property
-    def _license(self) -> str | None:
-        return self.config.provenance.license
+class Modelled(Weighted):
+    """With the same tensors in torch, as `model`."""
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy makes its own `model` and the like, around its own weights."""
@@ -37,7 +27,7 @@ class Weighted:
 
     @cached_property
     def model(self) -> "OptionsModel":
-        from option_zoo.model.hierarchy import OptionsModel
+        from option_zoo.learning.model.hierarchy import OptionsModel
 
         with torch_defaults():
             return OptionsModel(self.hierarchy).requires_grad_(False)
@@ -51,11 +41,11 @@ class Weighted:
         return torch.from_numpy(np.pad(rows, [(0, 0), (0, absent)]))
 
 
-class PolicyView(Weighted):
+class PolicyView(Modelled):
     @property
     def id(self) -> str:
         """A short hash of the weights, by which logs name the policy that made them."""
-        return f"p-{digest(self.hierarchy)[:12]}"
+        return policy_id(self.hierarchy)
 
     def high_level_weights(self) -> "dict[str, Tensor]":
         """A copy of the tensors that adaptation changes."""

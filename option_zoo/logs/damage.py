@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from option_zoo.base import Array
-from option_zoo.rollout.logs.header import POSITIONS, Names
-from option_zoo.spec.architecture import Architecture
+from option_zoo.logs.header import POSITIONS, Names
+from option_zoo.runtime.spec.architecture import Architecture
 
 JUMP = 6  # A position has jumped if it moved so many times as far as in nine steps of ten.
 BURST = 10  # A glitch lasts so many rows at most.

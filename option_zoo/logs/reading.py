@@ -11,13 +11,13 @@ import numpy as np
 
 from option_zoo.base import OptionZooError, warn
 from option_zoo.base.paths import is_litter, user_path
+from option_zoo.logs.bags import is_bag, read_bag
+from option_zoo.logs.cutting import Reward, cut
+from option_zoo.logs.damage import Damage
+from option_zoo.logs.header import Names
+from option_zoo.logs.identity import Identified, check_actions, check_names, seen_before
+from option_zoo.logs.tables import Table, read_csv, read_frame
 from option_zoo.rollout.episodes import Episodes, join, with_recall
-from option_zoo.rollout.logs.bags import is_bag, read_bag
-from option_zoo.rollout.logs.cutting import Reward, cut
-from option_zoo.rollout.logs.damage import Damage
-from option_zoo.rollout.logs.header import Names
-from option_zoo.rollout.logs.identity import Identified, check_actions, check_names, seen_before
-from option_zoo.rollout.logs.tables import Table, read_csv, read_frame
 
 _TEXT = re.compile(r"\.(csv|tsv)(\.gz|\.zst)?$", re.IGNORECASE)
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError, suggest
-from option_zoo.rollout.logs.header import Names
-from option_zoo.rollout.logs.tables import Table
+from option_zoo.logs.header import Names
+from option_zoo.logs.tables import Table
 
 SUFFIXES = (".bag", ".mcap", ".db3")
 STALE = 3  # A sensor's value lasts so many of its own periods, or of the controller's.

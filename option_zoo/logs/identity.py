@@ -9,12 +9,12 @@ from typing import Protocol
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError
+from option_zoo.logs.tables import Table
 from option_zoo.rollout.episodes import Episodes
-from option_zoo.rollout.logs.tables import Table
 from option_zoo.runtime.actor import Actor
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.ops import NUMPY
-from option_zoo.spec.config import Config
+from option_zoo.runtime.spec.config import Config
 from option_zoo.storage.weights import options_id
 
 LEAST_AGREEMENT, LEAST_ROWS, MOST_ROWS = 0.6, 100, 20_000

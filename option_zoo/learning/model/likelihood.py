@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from option_zoo.base import Array
-from option_zoo.maths.responsibilities import infer_options
-from option_zoo.model.hierarchy import OptionsModel
-from option_zoo.model.networks import Weights
+from option_zoo.learning.maths.responsibilities import infer_options
+from option_zoo.learning.model.hierarchy import OptionsModel
+from option_zoo.learning.model.networks import Weights
 from option_zoo.rollout.episodes import Episodes
 
 

@@ -14,8 +14,8 @@ from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from option_zoo.base import Array, Schema, suggest
 from option_zoo.base.schema import Kinds
-from option_zoo.spec.ops import Function, Ops, Tensors, Value
-from option_zoo.spec.spaces import MOST_VALUES, ObservationSpec
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.runtime.spec.spaces import MOST_VALUES, ObservationSpec
 
 MOST_PARTS = 100  # Layers of a network, or its inputs.
 
