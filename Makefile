@@ -5,6 +5,7 @@ BIN := $(VENV)/$(if $(WINDOWS),Scripts,bin)
 READY := $(VENV)/.ready
 CONSTRAINTS ?= constraints.txt
 PIP := $(BIN)/python -m pip
+PYTEST := $(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 export PYTHONUTF8 = 1
 export ORT_DISABLE_TELEMETRY = 1
 
@@ -17,16 +18,19 @@ TORCH_INDEX ?= $(shell test "$$(uname)" = Linux && ! command -v nvidia-smi >/dev
 # The folder with onnxruntime's include/ and lib/. The default is fetched from conda-forge.
 ONNXRUNTIME_ROOT ?= build/onnxruntime
 
-.PHONY: demo test test-oldest lint cards cpp cpp-demo mcu-demo
+.PHONY: demo test test-all test-oldest lint cards cpp cpp-demo mcu-demo
 
 demo: $(READY)  ## Adapt the Go2 and the ant to a maze each, and draw their paths.
 	$(BIN)/python examples/demo.py
 
 test: $(READY) build/oldest-onnxruntime
-	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-all: $(READY) build/oldest-onnxruntime  ## With every slow case, and a smoke run of each benchmark.
+	$(PYTEST)
 
 test-oldest: build/oldest.txt  ## The tests, on the oldest versions that pyproject.toml allows.
-	$(MAKE) test VENV=build/oldest-venv CONSTRAINTS=$<
+	$(MAKE) test-all VENV=build/oldest-venv CONSTRAINTS=$<
 
 lint: $(READY)
 	$(BIN)/ruff check .
