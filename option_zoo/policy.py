@@ -115,7 +115,7 @@ class Policy(Adaptable, PolicyView):
     @property
     def history(self) -> list[dict[str, Any]]:
         """A row for each update: `episodes`, `steps` and `surplus_steps` so far, its batch's
-        `mean_return` and, where a method that explores measured it, the `policy_return`.
+        `mean_return` and `success_rate` and, where the batch was a trial, the `policy_return`.
         """
         return [row.model_dump() for row in self.config.history]
 

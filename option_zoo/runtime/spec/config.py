@@ -70,7 +70,7 @@ class EnvRecord(Schema):
 
 
 class HistoryRow(Schema):
-    """Totals after one update, and the mean return of its batch's finished episodes.
+    """Totals after one update, and how its batch's finished episodes went.
 
     `policy_return` is that of the policy itself, where a method that explores paused to measure it.
     """
@@ -79,6 +79,7 @@ class HistoryRow(Schema):
     steps: NonNegativeInt
     surplus_steps: NonNegativeInt
     mean_return: float | None
+    success_rate: float | None = None
     policy_return: float | None = Field(None, exclude_if=lambda value: value is None)
 
 
