@@ -74,7 +74,7 @@ def adapt(
     method: Annotated[
         str | None,
         typer.Option(
-            help="general, motion, planner, graph, hindsight, gradient, natural_gradient or "
+            help="general, motion, planner, graph, gradient, natural_gradient or "
             "MODULE:CLASS. Default: the checkpoint's own if it suits the task, or else general."
         ),
     ] = None,

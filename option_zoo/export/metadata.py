@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from option_zoo.base import Array, OptionZooError, Schema, parse
 from option_zoo.runtime.spec.config import EnvRecord
@@ -41,8 +41,8 @@ class Actuator(Schema):
     on_fault: float | Literal["hold"]
     source: NonNegativeInt
     # The gains of the position servo whose target it is, if it is one.
-    kp: float | None = Field(None, exclude_if=lambda gain: gain is None)
-    kd: float | None = Field(None, exclude_if=lambda gain: gain is None)
+    kp: float | None = None
+    kd: float | None = None
 
 
 class Simulation(Schema):

@@ -15,7 +15,6 @@ TIE_BREAK = 1e-4
 class Plain(Chooser):
     """Sample an option, or take the likeliest."""
 
-    since = 1
     kind: Literal["plain"] = "plain"
 
     def build(self, ops: Ops, layout: Layout) -> Function:
@@ -32,7 +31,6 @@ class Blend(Chooser):
     It adds μ up, picks the option that is owed most and takes 1 off.
     """
 
-    since = 1
     kind: Literal["blend"] = "blend"
 
     def slots(self, layout: Layout) -> dict[str, int]:

@@ -18,7 +18,6 @@ MOST_BUMPS = 100_000
 class Select(Feature):
     """The values of some fields."""
 
-    since = 1
     kind: Literal["select"] = "select"
     fields: tuple[str, ...] = Field(min_length=1)
 
@@ -39,7 +38,6 @@ class Select(Feature):
 class Difference(Feature):
     """One field minus another."""
 
-    since = 1
     kind: Literal["difference"] = "difference"
     fields: tuple[str, str]
 
@@ -64,7 +62,6 @@ class Rbf(Feature):
     `width` is in grid steps.
     """
 
-    since = 1
     kind: Literal["rbf"] = "rbf"
     fields: tuple[str, ...] = Field(min_length=1)
     low: tuple[Float32, ...]

@@ -38,8 +38,8 @@ class Geometry(Feature):
     values: Indices = Field(min_length=1)
     vectors: tuple[Vector, ...] = Field((), max_length=200)
     heading: Indices = Field((), max_length=2)
-    trailed: Indices = Field((), exclude_if=lambda x: not x)
-    lag: int = Field(1, ge=1, le=1000, exclude_if=lambda x: x == 1)
+    trailed: Indices = ()
+    lag: int = Field(1, ge=1, le=1000)
 
     def size(self, layout: Layout) -> int:
         count, vectors = layout.observation.count(*self.fields), self.vectors

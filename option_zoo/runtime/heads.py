@@ -22,7 +22,6 @@ class BoxAction(Head):
     An infinite limit is None, and such an output is taken as it is.
     """
 
-    since = 1
     kind: Literal["box"] = "box"
     shape: tuple[PositiveInt, ...] = Field(max_length=32)  # type: ignore[misc]
     low: tuple[Float32 | None, ...]
@@ -139,7 +138,6 @@ class ClippedAction(BoxAction):
     Their spread is not learned. `rest` is the neutral action, if that is not the middle.
     """
 
-    since = 4
     kind: Literal["clipped"] = "clipped"  # type: ignore[assignment]
     rest: tuple[Float32, ...] = ()
 
@@ -180,7 +178,6 @@ class ClippedAction(BoxAction):
 class DiscreteAction(Head):
     """The actions `first` to `first + size - 1`. The outputs are their logits."""
 
-    since = 1
     kind: Literal["discrete"] = "discrete"
     size: PositiveInt  # type: ignore[misc]
     first: Int32 = 0

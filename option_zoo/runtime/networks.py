@@ -42,10 +42,6 @@ class Mlp(Network):
         return name
 
     @property
-    def oldest_format(self) -> int:
-        return 1 if self.kind == "mlp" and self.activation in ("tanh", "relu") else self.since
-
-    @property
     def linear(self) -> bool:
         return not self.hidden
 
@@ -114,7 +110,6 @@ def _not_positive(values: Array) -> str | None:
 class Table(Network):
     """One row of outputs for each position of a one-hot input. The largest input counts."""
 
-    since = 1
     tabular = True
     kind: Literal["table"] = "table"
 

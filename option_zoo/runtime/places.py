@@ -25,7 +25,6 @@ class Places(Chooser):
     Distances are in the units of `position`. See `escape` for the last three.
     """
 
-    since = 2
     kind: Literal["graph"] = "graph"
     position: str = "achieved_goal"
     goal: str = "desired_goal"

@@ -16,7 +16,6 @@ class Learned(Termination):
     β up, ends the option at 0.5 and takes 1 off: options last as long as sampled ones do.
     """
 
-    since = 1
     kind: Literal["learned"] = "learned"
     logit: AnyNetwork
 
@@ -53,7 +52,6 @@ class Learned(Termination):
 class FixedLength(Termination):
     """Every option lasts this many steps."""
 
-    since = 1
     kind: Literal["fixed"] = "fixed"
     steps: int = Field(ge=1, lt=2**31)
 

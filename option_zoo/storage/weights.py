@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from option_zoo.base import Array, OptionZooError
 from option_zoo.runtime.hierarchy import Hierarchy
-from option_zoo.runtime.spec.config import Config
+from option_zoo.runtime.spec.config import FORMAT_VERSION, Config
 from option_zoo.runtime.spec.parts import Stored
 from option_zoo.storage.atomic import leftovers, write_files
 from option_zoo.storage.documents import changes_to
@@ -96,7 +96,7 @@ def write_model(
     folder: Path, config: Config, hierarchy: Hierarchy, documents: Mapping[str, bytes]
 ) -> None:
     check_replaceable(folder, config.kind)
-    config = config.replace(weights_sha256=digest(hierarchy), format_version=config.oldest_format)
+    config = config.replace(weights_sha256=digest(hierarchy), format_version=FORMAT_VERSION)
     # The config names its weights, so the save counts from the moment that it is in place.
     files = {WEIGHTS: to_bytes(hierarchy.tensors), CONFIG: to_json(config.model_dump(mode="json"))}
     ours = dict.fromkeys(DOCUMENTS if config.kind == "options" else ()) | dict(documents)

@@ -1,11 +1,10 @@
 """The architecture of a hierarchy, as `config.json` and recipes give it."""
 
 import math
-import re
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt, model_serializer, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from option_zoo.base import Array, Schema
 from option_zoo.runtime.spec.parts import (
@@ -40,7 +39,7 @@ class Architecture(Schema):
     high_level: AnyNetwork
     chooser: AnyChooser
     # The shapes of the tensors in which a method keeps its state. Acting never reads them.
-    experience: dict[Name, Shape] = Field({}, max_length=MOST_PARTS, exclude_if=lambda x: not x)
+    experience: dict[Name, Shape] = Field({}, max_length=MOST_PARTS)
 
     @model_validator(mode="before")
     @classmethod
@@ -55,16 +54,6 @@ class Architecture(Schema):
         return data | {
             "chooser": {"kind": "blend" if blend else "plain"} if graph is None else graph
         }
-
-    @model_serializer(mode="wrap")
-    def _write_chooser(self, dump: Any) -> Any:
-        data = dump(self)
-        if self.chooser.oldest_format < 4:
-            chooser, experience = data.pop("chooser"), data.pop("experience", None)
-            data["blend"] = chooser["kind"] == "blend"
-            data |= {"graph": chooser} if chooser["kind"] == "graph" else {}
-            data |= {"experience": experience} if experience else {}
-        return data
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -143,14 +132,6 @@ class Architecture(Schema):
                     found[name] = range(start, start + size)
                 start += size
         return found
-
-    @property
-    def oldest_format(self) -> int:
-        networks = (each for each, *_ in self.networks().values())
-        parts = (self.action, self.termination, self.chooser, *networks, *self.features)
-        names = (3 if re.fullmatch(r"sum_[a-z_]{1,40}", name) else 4 for name in self.experience)
-        nested = 4 if any(entry.path for entry in self.observation.entries) else 1
-        return max([nested, *(part.oldest_format for part in parts), *names])
 
     @property
     def option_fields(self) -> tuple[str, ...]:

@@ -9,8 +9,7 @@ from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.robot import Robot
 from option_zoo.runtime.spec.sensors import Sensor
 
-# The newest. A folder is written in the oldest that can hold it: see `Config.oldest_format`.
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5  # Every folder is written in this one. All the earlier ones are read.
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 
 
@@ -23,7 +22,7 @@ class Adaptation(Schema):
     method: str = "natural_gradient"
     episodes: NonNegativeInt = 60
     settings: dict[str, Any] = Field(default_factory=dict)
-    others: dict[str, dict[str, Any]] = Field({}, exclude_if=lambda others: not others)
+    others: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
 
 class PhaseRecord(Schema):
@@ -53,7 +52,7 @@ class Provenance(Schema):
     initialised_from: str | None = None
     commit: str | None = None
     libraries: dict[str, str] = Field(default_factory=dict)
-    sources: tuple[SourceRecord, ...] = Field((), exclude_if=lambda sources: not sources)
+    sources: tuple[SourceRecord, ...] = ()
 
     @property
     def license(self) -> str | None:
@@ -84,14 +83,14 @@ class HistoryRow(Schema):
 
 
 class Config(Schema):
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     kind: Literal["options", "policy"] = "options"
     name: str = Field(pattern=NAME_PATTERN)
     version: PositiveInt
     description: str = ""
     architecture: Architecture
     robot: Robot
-    sensors: dict[str, Sensor] = Field({}, exclude_if=lambda sensors: not sensors)  # By field.
+    sensors: dict[str, Sensor] = Field(default_factory=dict)  # By field.
     env: EnvRecord | None = None
     adaptation: Adaptation
     provenance: Provenance
@@ -100,17 +99,9 @@ class Config(Schema):
     checkpoint_sha256: str | None = None
     history: tuple[HistoryRow, ...] = ()
     # The rows of each log that it has learned from, by a hash of them.
-    logs: dict[str, PositiveInt] = Field({}, exclude_if=lambda logs: not logs)
+    logs: dict[str, PositiveInt] = Field(default_factory=dict)
     # That of the last update, where it is not the checkpoint's own.
-    method: str | None = Field(None, exclude_if=lambda name: name is None)
-
-    @property
-    def oldest_format(self) -> int:
-        measured = any(row.policy_return is not None for row in self.history)
-        described = self.provenance.sources or self.sensors or self.robot.kp
-        if self.method or self.logs or measured or described:
-            return 4
-        return max(self.architecture.oldest_format, 3 if self.adaptation.others else 1)
+    method: str | None = None
 
     @model_validator(mode="after")
     def _one_name_an_actuator(self) -> Self:

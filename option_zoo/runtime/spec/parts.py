@@ -62,12 +62,7 @@ class Stored(NamedTuple):
 
 class Part(Schema):
     kinds: ClassVar[Kinds[Any]]
-    since: ClassVar[int] = 4  # The first format version whose readers know this kind.
     kind: str
-
-    @property
-    def oldest_format(self) -> int:
-        return self.since
 
     def slot_limits(self, layout: Layout) -> dict[str, tuple[Any, Any]]:
         """The least and the most that slots of its state can hold, for those that have limits."""

@@ -3,7 +3,7 @@
 import math
 from typing import Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from option_zoo.base import Schema
 
@@ -22,8 +22,8 @@ class Robot(Schema):
     wrappers: tuple[str, ...] = ()
     wrappers_still_updating: tuple[str, ...] = ()
     # The gains of the position servos whose targets the actions are.
-    kp: tuple[float, ...] = Field((), exclude_if=lambda gains: not gains)
-    kd: tuple[float, ...] = Field((), exclude_if=lambda gains: not gains)
+    kp: tuple[float, ...] = ()
+    kd: tuple[float, ...] = ()
 
     @model_validator(mode="after")
     def _gains_fit(self) -> Self:

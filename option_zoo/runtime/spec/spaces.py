@@ -43,7 +43,7 @@ class Entry(Schema):
     key: str = ""
     shape: tuple[PositiveInt, ...] = Tagged(max_length=32)
     first: Int32 | None = None
-    path: tuple[int | str, ...] = Tagged((), max_length=32, exclude_if=lambda path: not path)
+    path: tuple[int | str, ...] = Tagged((), max_length=32)
 
     @property
     def size(self) -> int:
