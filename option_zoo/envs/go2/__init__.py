@@ -49,4 +49,5 @@ def go2(render_mode: str | None = None, **settings: Any) -> OneRobot:
     return OneRobot(go2_batch(autoreset_mode=AutoresetMode.DISABLED, **settings), render_mode)
 
 
+go2_batch.task_keywords = ("distance", "goal_speed")  # type: ignore[attr-defined]
 go2.metadata = OneRobot.metadata  # type: ignore[attr-defined]
