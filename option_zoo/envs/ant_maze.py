@@ -116,6 +116,7 @@ class AntMazeVectorEnv(BatchedEnv):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 40}  # noqa: RUF012
     dt = CONTROL_PERIOD
+    task_keywords = ("task", "cells", "goal")
 
     def __init__(
         self,

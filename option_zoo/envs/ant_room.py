@@ -54,6 +54,7 @@ class AntRoomVectorEnv(BatchedEnv):
     """
 
     dt = CONTROL_PERIOD
+    task_keywords = ("layout",)
 
     def __init__(
         self,

@@ -1,4 +1,9 @@
-"""What our vector environments share: seeding, time limits and Gymnasium's autoreset modes."""
+"""What our vector environments share: seeding, time limits and Gymnasium's autoreset modes.
+
+Training uses a registered vector entry point if it has the attribute `task_keywords`: the keywords
+in which the members of one batch may differ, which it takes as `tasks`, with a mapping for each.
+If that is empty, it gets the keywords of one task for all. It also takes `autoreset_mode`.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -122,6 +122,7 @@ class TaxiVectorEnv(BatchedEnv):
     """Many taxis as table look-ups. `tasks` gives each its own `task`."""
 
     metadata = TaxiEnv.metadata
+    task_keywords = ("task",)
 
     def __init__(
         self,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from option_zoo.base import OptionZooError
@@ -14,15 +15,6 @@ from option_zoo.envs import make_env
 from option_zoo.rollout.introspection import time_limit
 
 Task = Mapping[str, Any]
-
-# Our vector environments, and the keywords in which their members may differ.
-_BATCHED = {
-    "option_zoo/AntMaze-v0": {"task", "cells", "goal"},
-    "option_zoo/AntRoom-v0": {"layout"},
-    "option_zoo/Go2-v0": {"distance", "goal_speed"},
-    "option_zoo/Taxi-v0": {"task"},
-}
-_BATCHED_IF_ALIKE = {"option_zoo/FetchBlocks-v0"}
 
 
 class Family:
@@ -49,15 +41,11 @@ class Family:
     def make_vector(self, tasks: Sequence[Task], /, **extra: Any) -> VectorEnv[Any, Any, Any]:
         """One environment for each task, which resets only when it is told to."""
         mode = AutoresetMode.DISABLED
-        keys = {key for task in tasks for key in task}
-        if keys <= _BATCHED.get(self._name, set()) and self._name in _BATCHED:
-            kwargs = {**self._shared, **extra, "tasks": tasks, "autoreset_mode": mode}
-            return gym.make_vec(self._name, len(tasks), **kwargs)
-        alike = all(task == tasks[0] for task in tasks)
-        if self._name in _BATCHED_IF_ALIKE and alike and "id" not in keys:
-            kwargs = {**self._shared, **extra, **tasks[0], "autoreset_mode": mode}
-            return gym.make_vec(self._name, len(tasks), **kwargs)
-        if ":" not in self._name and alike:
+        if (keywords := self._batch_keywords(tasks)) is not None:
+            keywords = {**self._shared, **extra, **keywords, "autoreset_mode": mode}
+            return gym.make_vec(self._name, len(tasks), **keywords)
+        if ":" not in self._name and _alike(tasks):
+            # Gymnasium-Robotics registers no vector form of Fetch, so we bring our own.
             from option_zoo.envs.fetch import FetchVectorEnv, is_plain_fetch
 
             env = self.make(tasks[0], **extra)
@@ -67,6 +55,31 @@ class Family:
         return SyncVectorEnv(
             [partial(self.make, task, **extra) for task in tasks], autoreset_mode=mode
         )
+
+    def _batch_keywords(self, tasks: Sequence[Task]) -> Task | None:
+        """What gives these tasks to the registered vector entry point. None if it cannot take them.
+
+        An entry point offers itself by `task_keywords`: see `option_zoo.envs.batched`.
+        """
+        allowed = getattr(_vector_entry_point(self._name, self._beside), "task_keywords", None)
+        used = {key for task in tasks for key in task}
+        if allowed is None or "id" in used:
+            return None
+        if allowed:
+            return {"tasks": tasks} if used <= set(allowed) else None
+        return tasks[0] if _alike(tasks) else None
+
+
+def _alike(tasks: Sequence[Task]) -> bool:
+    return all(task == tasks[0] for task in tasks)
+
+
+def _vector_entry_point(env: str, beside: Path) -> Callable[..., Any] | None:
+    if ":" in env and imported(env, beside) is not None:
+        return None  # A function of the user's, and not an id that their module registers.
+    spec = gym.registry.get(env.rpartition(":")[2])
+    entry_point = spec.vector_entry_point if spec else None
+    return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
 
 
 def _factory(env: str, beside: Path) -> Callable[..., Any]:

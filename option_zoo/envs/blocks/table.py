@@ -28,6 +28,7 @@ class Blocks(BatchedEnv):
     view = MappingProxyType(
         {"type": 0, "lookat": HOME - 0.03, "distance": 1.1, "azimuth": 160.0, "elevation": -25.0}
     )
+    task_keywords = ()  # One model holds them all, so they share a task.
 
     def __init__(
         self,
