@@ -22,9 +22,9 @@ class Repo:
     commits: dict = field(default_factory=dict)
     refs: dict = field(default_factory=dict)
 
-    def commit(self, files):
+    def commit(self, files, branch="main"):
         sha = hashlib.sha1(repr((len(self.commits), files)).encode()).hexdigest()
-        self.commits[sha], self.refs["main"] = files, sha
+        self.commits[sha], self.refs[branch] = files, sha
         return sha
 
     def files(self, revision="main"):
@@ -101,9 +101,17 @@ class FakeHub:
                 for each in json.loads(body)["objects"]
             ]
             return {"objects": upload}
+        if verb == "branch":
+            if method == "DELETE":
+                del repo.refs[revision]
+            else:
+                repo.refs[revision] = json.loads(body)["startingPoint"]
+            return {}
         sha = repo.refs.get(revision or "main", revision)
         if sha not in repo.commits:
             raise Refusal(404, "RevisionNotFound")
+        if verb == "commit":
+            return self._commit(name, repo, revision, body)
         return getattr(self, f"_{verb or 'revision'}")(name, repo, sha, rest, body)
 
     def _listed(self, name, query, signed_in):
@@ -140,7 +148,8 @@ class FakeHub:
             ]
         }
 
-    def _commit(self, name, repo, sha, rest, body):
+    def _commit(self, name, repo, branch, body):
+        sha = repo.refs[branch]
         files = dict(repo.files(sha))
         for line in map(json.loads, body.splitlines()):
             kind, value = line["key"], line["value"]
@@ -153,7 +162,7 @@ class FakeHub:
             elif kind == "deletedFile":
                 del files[value["path"]]
         check_card(files.get("README.md", b"").decode())
-        sha = repo.commit(files)
+        sha = repo.commit(files, branch)
         return {"commitOid": sha, "commitUrl": f"{self.url}/{name}/commit/{sha}"}
 
     def _tag(self, name, repo, sha, rest, body):
@@ -193,7 +202,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(data)
 
-    do_GET = do_HEAD = do_POST = do_PUT = _serve
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = _serve
 
     def log_message(self, *details):
         pass

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import threading
 from pathlib import Path
 
@@ -48,8 +49,33 @@ def test_a_version_never_changes(hub):
     other_options().push_to_hub("lab/skills", version=3)
     assert load("hf://lab/skills").version == 3
     assert same_tensors(load("hf://lab/skills@v1"), left_and_right())
-    with pytest.warns(OptionZooWarning, match="now gives v2, although v3"):
-        other_options().push_to_hub("lab/skills", version=2)
+
+
+def test_an_earlier_version_leaves_the_newest_as_the_default(hub):
+    left_and_right().push_to_hub("lab/skills", version=3)
+    other_options().push_to_hub("lab/skills", version=2)
+    assert same_tensors(load("hf://lab/skills"), left_and_right())
+    assert same_tensors(load("hf://lab/skills@v2"), other_options())
+    assert sorted(hub.repos["lab/skills"].refs) == ["main", "v2", "v3"]
+
+
+def test_each_version_has_its_own_recipe_and_no_edit_is_lost(hub, corridor_run, tmp_path):
+    folder = shutil.copytree(corridor_run / "checkpoint", tmp_path / "mine")
+    recipe = (folder / "recipe.toml").read_bytes()
+
+    def publish(version):
+        (folder / "recipe.toml").write_bytes(recipe + b"# Attempt %d" % version)
+        load(folder).push_to_hub("lab/skills", version=version)
+
+    for version in (1, 2):
+        publish(version)
+    repo = hub.repos["lab/skills"]
+    assert [repo.files(tag)["recipe.toml"][-1:] for tag in ("v1", "v2")] == [b"1", b"2"]
+    repo.commit(repo.files() | {"recipe.toml": recipe + b"# Edited on the Hub"})
+    with pytest.raises(OptionZooError, match="recipe.toml would replace one that was edited"):
+        publish(3)
+    assert repo.files()["recipe.toml"].endswith(b"Hub")
+    assert "v3" not in repo.refs
 
 
 def test_every_file_comes_from_one_commit_and_every_request_has_the_token(hub):
@@ -223,11 +249,15 @@ def test_a_refusal_names_its_cause(hub, answer, message, only):
         load("hf://lab/skills")
 
 
-def test_a_document_that_cannot_be_fetched_is_reported(hub, corridor_run):
+def test_a_checkpoint_is_never_loaded_without_its_documents(hub, corridor_run, tmp_path):
     source = load(corridor_run / "checkpoint").push_to_hub("lab/skills")
     refusing(hub, 503, only="recipe.toml")
-    with pytest.warns(OptionZooWarning, match="recipe.toml.*503.*loads without it"):
-        assert load(source).name == "corridor"
+    for _ in range(2):  # What the first attempt has cached does not count as a copy.
+        with pytest.raises(OptionZooError, match="recipe.toml.*503.*later"):
+            load(source)
+    hub.before_request = lambda method, path: None
+    load(source).save(tmp_path)
+    assert (tmp_path / "recipe.toml").is_file()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from typing import TypeVar
 import huggingface_hub as hub
 from huggingface_hub import errors
 
-from option_zoo.base import OptionZooError, warn
+from option_zoo.base import OptionZooError
 from option_zoo.storage.atomic import write_file
 from option_zoo.storage.card import LIBRARY
 from option_zoo.storage.folder import CONFIG, DOCUMENTS, LARGEST, WEIGHTS, read_config
@@ -118,17 +118,13 @@ def _refresh(source: str, repo: str, revision: str, patience: float) -> Path:
     folder = fetch(CONFIG).parent
     read_config(folder, source)  # Someone else's weights may be gigabytes.
     fetch(WEIGHTS)
+    for name in sorted({each.rfilename for each in head.siblings or ()}.intersection(DOCUMENTS)):
+        fetch(name)  # They hold the recipe and the licence, which saving and publishing pass on.
     # The cache's note of what the revision is changes only now that the copy is whole.
     notes = folder.parent.parent / "refs"
     if revision != head.sha and ".." not in revision:
         with suppress(OptionZooError):  # The cache may be read-only.
             write_file(notes / revision.lstrip("/"), folder.name.encode())
-    for name in (each.rfilename for each in head.siblings or () if each.rfilename in DOCUMENTS):
-        try:
-            fetch(name)
-        except OptionZooError as error:
-            warn(f"{error} The model loads without it.")
-            patience = min(patience, 0.3)
     return folder
 
 

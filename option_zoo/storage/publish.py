@@ -2,8 +2,9 @@
 
 import re
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -66,21 +67,46 @@ def _upload(files: dict[str, bytes], repo: str, version: int, private: bool | No
         )
     present = {file.rfilename for file in head.siblings or ()}
     theirs = _users_files(repo, head.sha, present)
+    # These describe the weights, so a version must have its own. The card is the repo's front page.
+    for name in sorted(theirs & files.keys() - {CARD}):
+        held = _published(repo, "main", name)
+        if held != files[name] and not (newest and held == _published(repo, f"v{newest}", name)):
+            raise OptionZooError(
+                f"Cannot publish {source}: its {name} would replace one that was edited on the Hub "
+                "and is in no version. Rename or delete that one."
+            )
+        theirs.remove(name)
     stale = present & {*DOCUMENTS, CONTROLLER} - files.keys() - theirs
     changes: list[Any] = [hub.CommitOperationAdd(x, files[x]) for x in files if x not in theirs]
     changes += map(hub.CommitOperationDelete, sorted(stale))
-    commit = api.create_commit(
-        repo, changes, commit_message=f"Publish {tag}", parent_commit=head.sha
-    )
-    api.create_tag(repo, tag=tag, revision=commit.oid)
-    for name in sorted(theirs & files.keys()):
+    with _branch(api, repo, head.sha, aside=version < newest) as branch:
+        commit = api.create_commit(
+            repo, changes, commit_message=f"Publish {tag}", revision=branch, parent_commit=head.sha
+        )
+        api.create_tag(repo, tag=tag, revision=commit.oid)
+    if CARD in theirs:
         warn(
-            f"{name} in hf://{repo} is not as this release writes it, so it is left alone. Delete "
+            f"{CARD} in hf://{repo} is not as this release writes it, so it is left alone. Delete "
             "it there, and the next version brings a fresh one."
         )
-    if version < newest:
-        warn(f"hf://{repo} with no version now gives {tag}, although v{newest} exists.")
     return source
+
+
+@contextmanager
+def _branch(api: hub.HfApi, repo: str, start: str | None, aside: bool) -> Iterator[str]:
+    """Where to commit. An earlier version goes aside, so that main still gives the newest."""
+    if not aside:
+        yield "main"
+        return
+    name = f"publishing-{uuid.uuid4().hex[:8]}"
+    api.create_branch(repo, branch=name, revision=start)
+    try:
+        yield name
+    finally:
+        with suppress(
+            errors.HTTPError
+        ):  # The tag keeps the commit, and a stray branch is harmless.
+            api.delete_branch(repo, branch=name)
 
 
 def _users_files(repo: str, commit: str | None, present: set[str]) -> set[str]:
@@ -105,7 +131,9 @@ def _users_files(repo: str, commit: str | None, present: set[str]) -> set[str]:
     return {CARD} if written else set()
 
 
-def _published(repo: str, tag: str, name: str) -> bytes | None:
+def _published(repo: str, revision: str, name: str) -> bytes | None:
     with suppress(errors.RemoteEntryNotFoundError), tempfile.TemporaryDirectory() as cache:
-        return Path(hub.hf_hub_download(repo, name, revision=tag, cache_dir=cache)).read_bytes()
+        return Path(
+            hub.hf_hub_download(repo, name, revision=revision, cache_dir=cache)
+        ).read_bytes()
     return None
