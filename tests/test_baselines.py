@@ -92,11 +92,12 @@ def test_single_task_iopg_learns_every_weight_from_scratch(corridor_recipe, tmp_
 
 
 def test_multi_task_iopg_learns_what_the_tasks_share(corridor_recipe, tmp_path):
+    """Going right at full speed overshoots and scores 1, so the policy must also slow down."""
     overrides = {"tasks.train": [{"goal": 2.0}, {"goal": 3.0}]}
     steadier = {"updates": 25, "episodes_per_task": 12, "learning_rate": 0.04}
     overrides["phases"] = [{**IOPG, **steadier, "tasks_per_update": 2}]
     options, env = train(corridor_recipe, tmp_path, overrides=overrides), Corridor(2.5)
-    assert options.adapt(env, episodes=0).evaluate(env).mean_return > 1.3
+    assert options.adapt(env, episodes=0).evaluate(env).mean_return > 1.5
 
 
 def test_ppo_learns_and_leaves_weights_that_act(cli, flat_recipe, tmp_path):

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from ctypes.util import find_library
 
 import gymnasium as gym
 import numpy as np
@@ -140,18 +141,29 @@ def test_taxi_frames_follow_the_taxi():
 RENDER = f"""
 import gymnasium as gym, option_zoo
 mode = dict(render_mode="rgb_array")
-for env in gym.make("{ANT}", **mode), gym.make_vec("{ANT}", 2, **mode):
-    env.reset(seed=0)
-    try:
-        frame = env.render()
-        print("frame", (frame[1] if isinstance(frame, tuple) else frame).std() > 10)
-    except option_zoo.OptionZooError as error:
-        print("message", "EGL" in str(error) and "OSMesa" in str(error))
-    env.close()
+one, batch = gym.make("{ANT}", task=9, **mode), gym.make_vec("{ANT}", 2, task=9, **mode)
+one.reset(seed=1)
+batch.reset(seed=0)
+frame, (other, same) = one.render(), batch.render()
+print(frame.shape, frame.std() > 10, (frame == same).all(), (frame == other).all())
+one.close()
+batch.close()
 """
 
 
-def test_with_no_display_the_ant_gives_frames_or_advice():
-    env = {k: v for k, v in os.environ.items() if k not in ("DISPLAY", "MUJOCO_GL")}
-    lines = subprocess.check_output([sys.executable, "-c", RENDER], env=env, text=True).splitlines()
-    assert lines in (["frame True"] * 2, ["message True"] * 2)
+@pytest.mark.skipif(not find_library("EGL"), reason="Drawing with no display needs EGL.")
+def test_with_no_display_the_ant_gives_frames():
+    unset = ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL")
+    env = {name: value for name, value in os.environ.items() if name not in unset}
+    printed = subprocess.check_output([sys.executable, "-c", RENDER], env=env, text=True)
+    assert printed == "(480, 480, 3) True True False\n"
+
+
+@pytest.mark.parametrize("make", [gym.make, gym.make_vec])
+def test_with_no_way_to_draw_the_ant_says_what_to_install(make, monkeypatch):
+    monkeypatch.setenv("MUJOCO_GL", "egl")
+    monkeypatch.setitem(sys.modules, "mujoco.egl", None)
+    env = make(ANT, render_mode="rgb_array")
+    env.reset(seed=0)
+    with pytest.raises(OptionZooError, match="install EGL.*or OSMesa"):
+        env.render()

@@ -3,11 +3,12 @@
 import hashlib
 import json
 import tempfile
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import KINDS, File, Scripted, make_options, same_tensors, select
@@ -15,6 +16,7 @@ from tiny import KINDS, File, Scripted, make_options, same_tensors, select
 from option_zoo import OptionZooError, Policy, load, load_policy
 from option_zoo.runtime.spec.spaces import entries_of
 
+FILES = ("config.json", "model.safetensors")
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=30)
 
 names = st.text("abc_é $/", min_size=1, max_size=4)
@@ -124,11 +126,27 @@ def places(value):
     return [place for key in keys for place in [(value, key), *places(value[key])]]
 
 
-def loads_and_acts_or_is_refused(env, folder):
-    with suppress(OptionZooError):
+@cache
+def saved(kind):
+    """An environment, and the two files of options for it."""
+    env, options = KINDS[kind]()
+    with tempfile.TemporaryDirectory() as folder:
+        options.save(Path(folder))
+        return env, *(Path(folder, name).read_bytes() for name in FILES)
+
+
+def outcome_of(env, folder, *files):
+    """Whether these files are refused. If they load, they must also work."""
+    for name, data in zip(FILES, files, strict=True):
+        (folder / name).write_bytes(data)
+    try:
         policy = load_policy(folder)
-        action = policy.predict(observations(env, 1)[0], deterministic=True)[0]
-        assert np.shape(action) == env.action_space.shape
+    except OptionZooError:
+        return "refused"
+    action = policy.predict(observations(env, 1)[0], deterministic=True)[0]
+    assert np.shape(action) == env.action_space.shape
+    assert np.isfinite(action).all()
+    return "acts"
 
 
 json_values = st.recursive(
@@ -138,31 +156,42 @@ json_values = st.recursive(
 )
 
 
-@settings(quick, max_examples=150)
-@given(st.sampled_from(sorted(KINDS)), st.integers(0, 10**6), json_values)
-def test_a_damaged_config(kind, where, value):
-    env, options = KINDS[kind]()
-    with tempfile.TemporaryDirectory() as folder:
-        options.save(Path(folder))
-        config = json.loads((path := Path(folder) / "config.json").read_text("utf-8"))
-        container, key = places(config)[where % len(places(config))]
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_damaged_config_is_refused_or_acts(kind, tmp_path):
+    env, text, weights = saved(kind)
+    outcomes = set()
+
+    @settings(quick, max_examples=50)
+    @given(st.integers(0, len(places(json.loads(text))) - 1), json_values)
+    def damage(where, value):
+        config = json.loads(text)
+        container, key = places(config)[where]
         container[key] = value
-        path.write_text(json.dumps(config))
-        loads_and_acts_or_is_refused(env, Path(folder))
+        outcomes.add(outcome_of(env, tmp_path, json.dumps(config).encode(), weights))
+
+    damage()
+    assert "refused" in outcomes
+    harmless = json.loads(text) | {"description": "Other words."}
+    assert outcome_of(env, tmp_path, json.dumps(harmless).encode(), weights) == "acts"
 
 
-@settings(quick, max_examples=150)
-@given(
-    st.sampled_from(sorted(KINDS)), st.integers(0, 10**6), st.integers(0, 4), st.binary(max_size=4)
-)
-def test_damaged_weights_with_a_matching_checksum(kind, where, removed, added):
-    env, options = KINDS[kind]()
-    with tempfile.TemporaryDirectory() as folder:
-        options.save(Path(folder))
-        data = bytearray((path := Path(folder) / "model.safetensors").read_bytes())
-        data[where % len(data) : where % len(data) + removed] = added
-        path.write_bytes(data)
-        text = (path := Path(folder) / "config.json").read_text("utf-8")
-        right = text.replace(options.config.weights_sha256, hashlib.sha256(data).hexdigest())
-        path.write_text(right, "utf-8")
-        loads_and_acts_or_is_refused(env, Path(folder))
+@pytest.mark.parametrize("kind", KINDS)
+def test_damaged_weights_with_a_matching_checksum(kind, tmp_path):
+    env, text, weights = saved(kind)
+    header_end = 8 + int.from_bytes(weights[:8], "little")
+
+    def outcome_with(data):
+        old, new = (hashlib.sha256(each).hexdigest().encode() for each in (weights, data))
+        return outcome_of(env, tmp_path, text.replace(old, new), data)
+
+    @settings(quick, max_examples=50)
+    @given(st.integers(0, len(weights) - 5), st.integers(0, 4), st.binary(max_size=4))
+    def damage(where, removed, added):
+        outcome = outcome_with(weights[:where] + added + weights[where + removed :])
+        if len(added) != removed and where >= header_end:
+            assert outcome == "refused"
+
+    damage()
+    nudged = bytearray(weights)
+    nudged[header_end] ^= 1  # The last bit of the first value.
+    assert outcome_with(bytes(nudged)) == "acts"
