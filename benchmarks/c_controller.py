@@ -1,9 +1,11 @@
-"""The C controller against the ONNX file. With no SOURCE, it takes every bundled checkpoint.
+"""A step of the C controller against one of onnxruntime, both called from C++.
 
-equal [SOURCE…]   The largest difference over 1,000 steps, under the sanitisers.
-speed [SOURCE…]   A step against onnxruntime's from C++. Run `make build/onnxruntime` first.
+It needs onnxruntime's headers and library: run `make build/onnxruntime`, or set ONNXRUNTIME_ROOT.
 """
 
+import argparse
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,34 +18,19 @@ from option_zoo.export.check import plausible_observations
 from option_zoo.export.controller import Controller
 
 ROOT = Path(__file__).parent.parent.resolve()
-sys.path.insert(0, str(ROOT / "tests"))
-from c_harness import largest_difference  # noqa: E402
+RUNTIME = Path(os.environ.get("ONNXRUNTIME_ROOT", ROOT / "build/onnxruntime")).resolve()
 
 
-def equal(policy, folder):
-    """Between them, the three exports use every option."""
-    layout, robot = policy.config.architecture, policy.config.robot
-    reordered = {"noise": "options", "drop_unread": True, "fault_action": "hold"}
-    everything = {"noise": "all", "option_mask": True, "metadata": {"site": "lab"}}
-    everything["fields"] = list(layout.observation.partition())[::-1]
-    if not layout.action.choices:
-        everything |= {"max_action_change": 0.1, "action_scale": -2, "action_offset": 0.3}
-        reordered |= {"actuators": list(robot.actuators)[::-1]} if robot.actuators else {}
-    worst = max(largest_difference(policy, folder, **x) for x in ({}, reordered, everything))
-    return f"{worst:.1e}"
-
-
-def speed(policy, folder):
+def speed(policy, folder, headers):
     policy.export_c(folder / "robot.c")
     policy.export_onnx(folder / "robot.onnx")
     metadata = Controller.open(folder / "robot.onnx").metadata
     observations = plausible_observations(policy.hierarchy, metadata, np.random.default_rng(0))
     np.float32(observations[:, metadata.source_columns]).repeat(10, 0).tofile(folder / "obs.bin")
-    runtime, figures = ROOT / "build/onnxruntime", []
-    headers = next(runtime.rglob("onnxruntime_cxx_api.h")).parent
-    linked = [f"-I{headers}", f"-L{runtime}/lib", f"-Wl,-rpath,{runtime}/lib", "-lonnxruntime"]
+    linked = [f"-L{RUNTIME}/lib", f"-Wl,-rpath,{RUNTIME}/lib", "-lonnxruntime"]
+    figures = []
     subprocess.run(
-        ["c++", "-O2", "-I.", linked[0], "-c", ROOT / "benchmarks/c_speed.cpp"],
+        ["c++", "-O2", "-I.", f"-I{headers}", "-c", ROOT / "benchmarks/c_speed.cpp"],
         cwd=folder,
         check=True,
     )
@@ -58,12 +45,21 @@ def speed(policy, folder):
     return "; ".join(figures)
 
 
-if __name__ == "__main__":
-    commands = {each.__name__: each for each in (equal, speed)}
-    if len(sys.argv) < 2 or sys.argv[1] not in commands:
-        sys.exit(__doc__)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sources", nargs="*", help="by default, every bundled checkpoint")
+    parser.add_argument("--smoke", action="store_true", help="the smallest checkpoint alone")
+    arguments = parser.parse_args()
+    header = next(RUNTIME.rglob("onnxruntime_cxx_api.h"), None)
+    if header is None or not shutil.which("c++"):
+        print("This needs a C++ compiler, and `make build/onnxruntime`.", file=sys.stderr)
+        sys.exit(77)
     bundled = sorted(f"{x.parent.name}@{x.name}" for x in ROOT.glob("checkpoints/*/v*"))
-    for source in sys.argv[2:] or bundled:
+    for source in ["taxi-famp-4opt"] if arguments.smoke else arguments.sources or bundled:
         with tempfile.TemporaryDirectory() as folder:
-            figure = commands[sys.argv[1]](option_zoo.load_policy(source), Path(folder))
-        print(f"{source}: {figure}", flush=True)
+            figures = speed(option_zoo.load_policy(source), Path(folder), header.parent)
+        print(f"{source}: {figures}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

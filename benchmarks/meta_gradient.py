@@ -4,7 +4,7 @@ The plain loop takes one task and one time step after another, for that task's e
 Both get the same episodes and the same code for advantages. Sampling is left out of both times.
 """
 
-import sys
+import argparse
 import time
 from contextlib import closing
 
@@ -59,8 +59,9 @@ def plain_task(model, rule, batches, task):
     return value
 
 
-def compare(name, start, size):
-    recipe = read_recipe(RECIPES / f"{name}.toml")
+def compare(name, start, size, smoke):
+    tiny = {"phases.0.tasks_per_update": size, "tasks.max_episode_steps": 20}
+    recipe = read_recipe(RECIPES / f"{name}.toml", tiny if smoke else None)
     context = set_up(recipe, recipe.family(RECIPES, False), Team(), torch.device("cpu"))[0]
     model, rule, phase, rng = context.model, context.rule, recipe.phases[0], generator(0)
     if start:
@@ -103,6 +104,10 @@ def compare(name, start, size):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}")
+    parser.add_argument("--smoke", action="store_true", help="one pass of short episodes")
+    arguments = parser.parse_args()
     torch.set_num_threads(1)
-    for case in sys.argv[1:] or CASES:
-        compare(*CASES[case])
+    for case in arguments.cases or CASES:
+        compare(*CASES[case], arguments.smoke)

@@ -4,12 +4,14 @@ Each must load, and then work, or raise OptionZooError. Half of the checkpoints 
 checksum made right again, so that the damage reaches the parser.
 """
 
+import argparse
 import hashlib
 import random
 import re
 import resource
 import shutil
 import signal
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -24,7 +26,6 @@ from option_zoo.runtime.actor import Actor
 from option_zoo.storage.zoo import locate
 from option_zoo.training.run.recipe import RECIPES, read_recipe
 
-COUNT = 2000
 TOKEN = re.compile(rb'"[^"\n]*"|-?\d[\d.e-]*|true|false|null')
 VALUES = [
     *b'-1 0 1 7 0.5 1e-300 1e38 1e308 1e999 nan NaN inf null true [] {} "" "\\ud800" "F64"'.split(),
@@ -84,13 +85,17 @@ def recipe(folder: Path, seed: int) -> Callable[[], None]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--smoke", action="store_true", help="40 of each")
+    count = 40 if parser.parse_args().smoke else 2000
+    failures = 0
     torch.set_num_threads(1)
     option_zoo.load("taxi-famp-4opt")
     resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
     for make in (checkpoint, recipe):
         outcomes, slowest = Counter(), 0.0
         with tempfile.TemporaryDirectory() as folder:
-            for seed in range(COUNT):
+            for seed in range(count):
                 attempt, began = make(Path(folder), seed), time.perf_counter()
                 signal.alarm(10)  # Ends the process.
                 try:
@@ -100,8 +105,11 @@ def main() -> None:
                     outcomes["refused"] += 1
                 except Exception as error:
                     outcomes[f"FAILED at seed {seed}: {error!r:.100}"] += 1
+                    failures += 1
+                signal.alarm(0)
                 slowest = max(slowest, time.perf_counter() - began)
         print(f"{make.__name__}: {dict(outcomes)}; the slowest took {slowest:.2f} s")
+    sys.exit(failures > 0)
 
 
 if __name__ == "__main__":

@@ -4,28 +4,71 @@ Each must be refused with OptionZooError, or act as unoptimised onnxruntime does
 the importer's own check has not seen. Half have damaged bytes, and half a damaged graph.
 """
 
+import argparse
 import random
 import resource
 import sys
 import tempfile
 import time
+import warnings
 from collections import Counter
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import onnx
 import onnxruntime
 import torch
+from stable_baselines3 import PPO, SAC
+from torch import nn
 
 import option_zoo
 from option_zoo.hardware.session import open_session
 from option_zoo.importers.onnx_operators import OPERATORS
 
-sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from foreign import EXPORTS, box_env
-
 NUMBERS = (-(2**62), -7, -1, 0, 1, 2, 3, 5, 99_999, 10**6, 2**31, 2**62)
 FLOATS = (0, -1, 1e-45, 1e-20, 3e38, np.inf, np.nan)
+
+
+class Robot(gym.Env):
+    """Five sensors and two motors with no limits, so that no action is clipped."""
+
+    observation_space = gym.spaces.Box(-3, 3, (5,))
+    action_space = gym.spaces.Box(-np.inf, np.inf, (2,))
+
+
+class Traced(nn.Module):
+    def __init__(self, network, call):
+        super().__init__()
+        self.network, self.call = network, call
+
+    def forward(self, obs):
+        return self.call(self.network, obs)
+
+
+def sound_files(path):
+    """Policies in the shapes and opsets of rsl_rl, MuJoCo Playground and Stable-Baselines3."""
+    torch.manual_seed(0)
+    mean, std = torch.randn(5), torch.rand(5) + 0.1
+    elu = nn.Sequential(nn.Linear(5, 16), nn.ELU(), nn.Linear(16, 16), nn.ELU(), nn.Linear(16, 2))
+    swish = nn.Sequential(nn.Linear(5, 16), nn.SiLU(), nn.Linear(16, 4))
+    bounded = Robot()
+    bounded.action_space = gym.spaces.Box(-1, 1, (2,))
+    ppo = PPO("MlpPolicy", bounded, seed=0, device="cpu").policy
+    nn.init.normal_(ppo.action_net.weight, std=0.3)  # A new one's actions are all but zero.
+    sac = SAC("MlpPolicy", bounded, seed=0, buffer_size=9, device="cpu").policy.actor
+    for network, call, opset in (
+        (elu, lambda net, obs: net((obs - mean) / std), 11),
+        (swish, lambda net, obs: net((obs - mean) / std).split(2, -1)[0].tanh(), 11),
+        (ppo, lambda net, obs: net(obs, deterministic=True), 17),
+        (sac, lambda net, obs: net(obs, deterministic=True), 17),
+    ):
+        with warnings.catch_warnings(action="ignore"):
+            example = torch.zeros(1, 5)
+            torch.onnx.export(
+                Traced(network, call), example, path, dynamo=False, opset_version=opset
+            )
+        yield path.read_bytes()
 
 
 def damaged_bytes(data, rng):
@@ -80,7 +123,7 @@ def actions_of(model, rows):
 def outcome(path, rows):
     began = time.perf_counter()
     try:
-        options = option_zoo.from_policies({"it": path}, box_env())
+        options = option_zoo.from_policies({"it": path}, Robot())
     except option_zoo.OptionZooError:
         return "refused", time.perf_counter() - began
     seconds, model = time.perf_counter() - began, onnx.load(path)
@@ -96,19 +139,21 @@ def outcome(path, rows):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--smoke", action="store_true", help="40 mutations")
+    count = 40 if parser.parse_args().smoke else 2000
     resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
     torch.set_num_threads(1)
     onnxruntime.set_default_logger_severity(4)
-    counts, slowest, rows = (
-        Counter(),
-        0.0,
-        np.float32(np.random.default_rng(99).normal(size=(8, 5))),
-    )
+    rows = np.float32(np.random.default_rng(99).normal(size=(8, 5)))
+    counts, slowest = Counter(), 0.0
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "policy.onnx"
-        files = [make(path).read_bytes() for make in EXPORTS.values()]
-        outcome(path, rows)  # Leaves the imports out.
-        for seed in range(2000):
+        files = list(sound_files(path))
+        for data in files:  # This also leaves the imports out of the times.
+            path.write_bytes(data)
+            assert outcome(path, rows)[0] == "faithful"
+        for seed in range(count):
             rng = random.Random(seed)
             path.write_bytes((damaged_bytes, damaged_graph)[seed % 2](rng.choice(files), rng))
             try:
@@ -119,6 +164,7 @@ def main():
                 print(seed, kind)
             counts[kind], slowest = counts[kind] + 1, max(slowest, seconds)
     print(f"{dict(counts)}; the slowest took {slowest:.2f} s")
+    sys.exit(counts["faithful"] + counts["refused"] < count)
 
 
 if __name__ == "__main__":

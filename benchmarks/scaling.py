@@ -3,6 +3,7 @@
 Each case runs in a process of its own. Memory is the peak above what it held before training.
 """
 
+import argparse
 import multiprocessing
 import resource
 import tempfile
@@ -14,7 +15,6 @@ from option_zoo.training.run import runner
 FAMP = {"kind": "famp", "updates": 1, "tasks_per_update": 2, "inner_steps": 1}
 USUAL = {
     "phases": [{**FAMP, "outer_episodes": 2, "env_kwargs": {"physics": "fast"}}],
-    "tasks.env_kwargs.max_episode_steps": 1000,
     "adaptation.settings.episodes_per_update": 2,
     "model.option_names": [],
     "model.symmetry": None,  # It ties exactly three options.
@@ -22,15 +22,15 @@ USUAL = {
 }
 TENFOLD = {
     "usual": {},
-    "episode length": {"tasks.env_kwargs.max_episode_steps": 10_000},
+    "episode length": {},
     "episodes": {"adaptation.settings.episodes_per_update": 20, "phases.0.outer_episodes": 20},
     "tasks": {"phases.0.tasks_per_update": 20},
     "options": {"model.options": 30},
 }
-GOALS = {"updates": 300, "episodes_per_update": 1}
+GOALS = {"episodes_per_update": 1}
 LONG = {
-    "warm_start": {"updates": 300, "batches_per_update": 1, "tasks": [0, 1], "minibatches": 1},
-    "famp": {"updates": 300, "tasks_per_update": 2, "inner_steps": 1, "clipped_epochs": 1},
+    "warm_start": {"batches_per_update": 1, "tasks": [0, 1], "minibatches": 1},
+    "famp": {"tasks_per_update": 2, "inner_steps": 1, "clipped_epochs": 1},
     "moc": {**GOALS, "epochs": 1},
     "moc_replay": {**GOALS, "rounds": 1, "capacity": 2000},
 }
@@ -59,12 +59,17 @@ def measure(name: str, kind: str, overrides: dict) -> tuple[float, float, list[f
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--smoke", action="store_true", help="short episodes and short runs")
+    length, updates = (10, 3) if parser.parse_args().smoke else (1000, 300)
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["option_zoo.training", "torch._dynamo", "gymnasium_robotics"])
     with context.Pool(1, maxtasksperchild=1) as pool:
         usual = None
         for case, changes in TENFOLD.items():
-            seconds, peak, _ = pool.apply(measure, ("antmaze-famp-3opt", "famp", USUAL | changes))
+            steps = 10 * length if case == "episode length" else length
+            overrides = USUAL | changes | {"tasks.env_kwargs.max_episode_steps": steps}
+            seconds, peak, _ = pool.apply(measure, ("antmaze-famp-3opt", "famp", overrides))
             usual = usual or (seconds, peak)
             print(
                 f"{case}: {seconds:.1f} s (× {seconds / usual[0]:.1f}), "
@@ -72,9 +77,11 @@ def main() -> None:
             )
         for kind, phase in LONG.items():
             name = "fetchreach-mocher-2opt" if kind.startswith("moc") else "taxi-famp-4opt"
-            overrides = {"phases": [{"kind": kind, **phase}], "tasks.max_episode_steps": 20}
+            phases = [{"kind": kind, "updates": updates, **phase}]
+            overrides = {"phases": phases, "tasks.max_episode_steps": 20}
             held = pool.apply(measure, (name, kind, overrides))[2]
-            print(f"{kind}: {held[100]:.0f} MB after 100 updates, {held[300]:.0f} after 300")
+            figures = (f"{held[n]:.0f} MB after {n} updates" for n in (updates // 3, updates))
+            print(f"{kind}: {', '.join(figures)}")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 These runs save after every update, so that kills also land in the middle of writes.
 """
 
+import argparse
 import multiprocessing
 import random
 import signal
@@ -46,28 +47,38 @@ RUNS = {
 }
 
 
-def train(kind: str, folder: Path) -> None:
+def train(kind: str, folder: Path, smoke: bool) -> None:
     runner.SECONDS_BETWEEN_SNAPSHOTS = 0
-    overrides = {"phases": RUNS[kind][1], "tasks.max_episode_steps": 50}
+    phases = RUNS[kind][1]
+    if smoke:
+        phases = [each | {"updates": 3} if "updates" in each else each for each in phases[:3]]
+    overrides = {"phases": phases, "tasks.max_episode_steps": 10 if smoke else 50}
     plan = runner.read_plan(RUNS[kind][0], None, overrides)
     runner.run_plan(*plan, folder, resume=True, progress=False)
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="*", help=f"any of {', '.join(RUNS)}")
+    parser.add_argument("--smoke", action="store_true", help="three updates and one kill")
+    arguments = parser.parse_args()
+    attempts = 1 if arguments.smoke else 10
+    all_same = True
     context, rng = multiprocessing.get_context("forkserver"), random.Random(0)
     context.set_forkserver_preload(["option_zoo.training", "torch._dynamo", "gymnasium_robotics"])
 
     def start(kind: str, folder: Path) -> multiprocessing.Process:
-        process = context.Process(target=train, args=(kind, folder))
+        process = context.Process(target=train, args=(kind, folder, arguments.smoke))
         process.start()
         return process
 
-    for kind in sys.argv[1:] or RUNS:
+    for kind in arguments.kinds or RUNS:
         with tempfile.TemporaryDirectory() as base:
             whole, broken, kills = Path(base) / "whole", Path(base) / "broken", 0
             start(kind, whole).join()
             log = broken / "log.csv"
-            for _ in range(10):  # Once it has moved on, and then at any point of the next updates.
+            # Once it has moved on, and then at any point of the next updates.
+            for _ in range(attempts):
                 before, process = log.exists() and log.stat().st_mtime_ns, start(kind, broken)
                 while process.is_alive() and before == (log.exists() and log.stat().st_mtime_ns):
                     time.sleep(0.005)
@@ -81,7 +92,9 @@ def main() -> None:
             )
             first, second = (load_file(x / name) for x in (whole, broken))
             same = all(np.array_equal(first[key], second[key]) for key in first | second)
-            print(f"{kind}: {kills} kills, {'the same' if same else 'OTHER'} weights")
+            print(f"{kind}: {kills} kills, {'the same' if same else 'OTHER'} weights", flush=True)
+            all_same &= same
+    sys.exit(not all_same)
 
 
 if __name__ == "__main__":
