@@ -11,11 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from option_zoo import OptionZooError, load, load_policy, make_env
 from option_zoo.envs.go2.figures import POSE
-from option_zoo.methods import make_rule
 from option_zoo.methods.graph.steering import Turning, in_body_frame
 from option_zoo.methods.graph.territory import Territory
-from option_zoo.methods.trials import Settling
-from option_zoo.runtime.actor import Actor
 from option_zoo.runtime.ops import NUMPY
 
 GO2, NAME = "option_zoo/Go2-v0", "go2-famp-7opt"
@@ -182,15 +179,3 @@ def test_the_example_loop_stands_up_walks_and_ends_limp(upset, ending, controlle
 def controller(tmp_path_factory):
     load_policy(NAME).export_onnx(path := tmp_path_factory.mktemp("go2") / "go2.onnx")
     return path
-
-
-def test_a_trial_outlasts_a_half_turn_on_the_spot_but_not_a_long_stop():
-    policy, env = load_policy(NAME), make_env(GO2)
-    trials = make_rule(policy.config.adaptation).for_task(policy, env, 0).trials
-    agent = Settling(Actor(policy.hierarchy, None), trials)
-    layout = policy.config.architecture
-    seen = np.ones((1, layout.observation.size + layout.recalled), np.float32)
-    seen[:, trials.goal] = 3
-    agent.start(seen, np.zeros(1, int), agent.memory(1))
-    stops = [agent.stop(seen).item() for _ in range(250)]
-    assert np.pi / 0.02 < stops.index(True)

@@ -47,10 +47,12 @@ class Hierarchy(NamedTuple):
         return {k: v for k, v in self.tensors.items() if not k.startswith(adapted)}
 
     def experience(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Array]:
-        """A copy of the method's state, or zeros if it is not of these names and shapes."""
-        if shapes != self.architecture.experience:
-            return {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-        return {name: value.copy() for name, value in self.part("experience").items()}
+        """A copy of the method's state, with zeros for each name that it lacks in that shape."""
+        stored, known = self.part("experience"), self.architecture.experience
+        return {
+            name: stored[name].copy() if known.get(name) == shape else np.zeros(shape, np.float32)
+            for name, shape in shapes.items()
+        }
 
     def network(self, ops: Ops, name: str, shared: dict[Any, Any] | None = None) -> Function:
         """f(seen, copy) of "sub_policy", "termination" or "high_level".

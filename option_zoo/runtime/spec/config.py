@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from option_zoo.base import Schema
 from option_zoo.runtime.spec.architecture import Architecture
@@ -23,6 +23,17 @@ class Adaptation(Schema):
     episodes: NonNegativeInt = 60
     settings: dict[str, Any] = Field(default_factory=dict)
     others: dict[str, dict[str, Any]] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_hindsight(cls, data: Any) -> Any:
+        """Formats 2 to 4 may name the method "hindsight", whose work "general" does."""
+        if not isinstance(data, dict) or not isinstance(others := data.get("others", {}), dict):
+            return data
+        others = {name: each for name, each in others.items() if name != "hindsight"}
+        if data.get("method") == "hindsight":
+            data = data | {"method": "general", "settings": others.pop("general", {})}
+        return data | {"others": others}
 
 
 class PhaseRecord(Schema):
@@ -102,6 +113,11 @@ class Config(Schema):
     logs: dict[str, PositiveInt] = Field(default_factory=dict)
     # That of the last update, where it is not the checkpoint's own.
     method: str | None = None
+
+    @field_validator("method")
+    @classmethod
+    def _read_hindsight(cls, name: str | None) -> str | None:
+        return "general" if name == "hindsight" else name
 
     @model_validator(mode="after")
     def _one_name_an_actuator(self) -> Self:
