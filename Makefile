@@ -18,7 +18,7 @@ TORCH_INDEX ?= $(shell test "$$(uname)" = Linux && ! command -v nvidia-smi >/dev
 # The folder with onnxruntime's include/ and lib/. The default is fetched from conda-forge.
 ONNXRUNTIME_ROOT ?= build/onnxruntime
 
-.PHONY: demo test test-all test-oldest lint cards cpp cpp-demo mcu-demo
+.PHONY: demo test test-all test-oldest lint results cards cpp cpp-demo mcu-demo
 
 demo: $(READY)  ## Adapt the Go2 and the ant to a maze each, and draw their paths.
 	$(BIN)/python examples/demo.py
@@ -38,8 +38,11 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-cards: $(READY)  ## Regenerate MODEL_CARDS.md and the bundled cards.
-	$(BIN)/python -m option_zoo.storage.catalogue
+results: $(READY)  ## Measure the scores again: all, or ONLY=NAME. Takes JOBS=N and GO2_XML=PATH.
+	$(BIN)/python benchmarks/measure $(ONLY) $(if $(JOBS),--jobs $(JOBS)) $(if $(GO2_XML),--go2-xml $(GO2_XML))
+
+cards: $(READY)  ## Regenerate the cards and the manual's tables from the results files.
+	$(BIN)/python benchmarks/measure --tables
 
 cpp: $(ONNXRUNTIME_ROOT)  ## Build the C++ control loop.
 	cmake -S examples/cpp -B build/cpp -U 'ONNXRUNTIME_*' -DCMAKE_BUILD_TYPE=Release \

@@ -1,4 +1,4 @@
-"""antmaze-v5-famp-4opt beyond its card. Give `export`, `terminations` or `defaults`."""
+"""antmaze-v5-famp-4opt beyond its card. Give export, terminations, defaults or --smoke."""
 
 import sys
 import tempfile
@@ -7,14 +7,18 @@ import option_zoo
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.terminations import FixedLength
 
-OPTIONS, SEEDS = option_zoo.load("antmaze-v5-famp-4opt"), (100, 101, 102)
+SMOKE = sys.argv[1:] == ["--smoke"]
+OPTIONS = option_zoo.load("antmaze-v5-famp-4opt")
+SEEDS = (0,) if SMOKE else (100, 101, 102)
+EPISODES = 1 if SMOKE else 100
 MEDIUM = "AntMaze_Medium-v5"
 # Ending at the first success changes no score, and saves most of the steps.
 SCORING = option_zoo.make_env(MEDIUM, continuing_task=False)
 
 
 def adapted(options: option_zoo.Options, seed: int) -> option_zoo.Policy:
-    return options.adapt(option_zoo.make_env(MEDIUM), steps=10_000, seed=seed, progress=False)
+    steps = 300 if SMOKE else 10_000
+    return options.adapt(option_zoo.make_env(MEDIUM), steps=steps, seed=seed, progress=False)
 
 
 def export() -> None:
@@ -22,7 +26,7 @@ def export() -> None:
     for seed in SEEDS:
         with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
             adapted(OPTIONS, seed).export_onnx(file.name)
-            result = option_zoo.evaluate_onnx(file.name, SCORING, episodes=100, seed=1000)
+            result = option_zoo.evaluate_onnx(file.name, SCORING, episodes=EPISODES, seed=1000)
         print(f"seed {seed}: the file alone succeeds in {result.success_rate:.0%}", flush=True)
 
 
@@ -34,7 +38,7 @@ def terminations() -> None:
         policy = adapted(
             option_zoo.Options(OPTIONS.config.replace(architecture=layout), hierarchy), seed
         )
-        result = policy.evaluate(SCORING, episodes=100, seed=1000, deterministic=True)
+        result = policy.evaluate(SCORING, episodes=EPISODES, seed=1000, deterministic=True)
         print(f"seed {seed}: {result.success_rate:.0%} with options of fixed length", flush=True)
 
 
@@ -51,12 +55,18 @@ def defaults() -> None:
             )
         )
         for seed in SEEDS:
-            policy = OPTIONS.adapt(env, steps=steps, seed=seed, progress=False)
-            result = policy.evaluate(env, episodes=30, seed=1000, deterministic=True)
+            policy = OPTIONS.adapt(env, steps=300 if SMOKE else steps, seed=seed, progress=False)
+            result = policy.evaluate(env, episodes=min(EPISODES, 30), seed=1000, deterministic=True)
             print(
                 f"{name}, seed {seed}: {result.success_rate:.0%}, return {result.mean_return:.0f}",
                 flush=True,
             )
 
 
-{"export": export, "terminations": terminations, "defaults": defaults}[sys.argv[1]]()
+if __name__ == "__main__":
+    commands = {each.__name__: each for each in (export, terminations, defaults)}
+    names = list(commands) if SMOKE else sys.argv[1:]
+    if not names or set(names) - set(commands):
+        sys.exit(__doc__)
+    for name in names:
+        commands[name]()

@@ -1,12 +1,13 @@
 """What is lost between `adapt` and a robot: the file alone, and learning from its logs.
 
-    python benchmarks/deployment.py ant|ant-logs|taxi
+    python benchmarks/deployment.py ant|ant-logs|taxi|--smoke
 
 Seeds are those of `option-zoo benchmark`, whose results give the ant's sampled return.
 """
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,12 @@ import numpy as np
 
 import option_zoo
 
-SEEDS = (100, 101, 102)
-TAXI_TASKS = (0, 4, 8, 13, 17, 21, 26, 30, 34, 39, 43, 47)
+SMOKE = sys.argv[1:] == ["--smoke"]
+SEEDS = (0, 1) if SMOKE else (100, 101, 102)
+ANT_TASKS = (0,) if SMOKE else (9, 10, 11, 12)
+TAXI_TASKS = (1,) if SMOKE else (0, 4, 8, 13, 17, 21, 26, 30, 34, 39, 43, 47)
+ANT_LIMIT = {"max_episode_steps": 20} if SMOKE else {}
+SCORED_UPDATES = (1,) if SMOKE else (5, 15)
 
 
 def alone(options: option_zoo.Options, env: Any, seed: int, folder: Path) -> dict[str, float]:
@@ -28,20 +33,23 @@ def alone(options: option_zoo.Options, env: Any, seed: int, folder: Path) -> dic
 
 
 def from_logs(options: option_zoo.Options, env: Any, seed: int, folder: Path) -> dict[str, float]:
-    policy, file, log = options.adapt(env, episodes=0), folder / "c.onnx", folder / "log.csv"
+    policy, file = options.adapt(env, episodes=0), folder / "c.onnx"
     returns = {}
-    for update in range(15):
+    for update in range(SCORED_UPDATES[-1]):
         policy.export_onnx(file, noise="all")
+        log = Path(tempfile.mkdtemp(dir=folder)) / "log.csv"
         option_zoo.evaluate_onnx(file, env, episodes=4, seed=1000 * seed + 4 * update, log=log)
         policy = policy.update(log)
-        if update + 1 in (5, 15):
+        if update + 1 in SCORED_UPDATES:
             returns[f"{update + 1} updates from logs"] = policy.evaluate(env, seed=1000).mean_return
     return returns
 
 
 def ant(folder: Path, score: Any) -> None:
     options = option_zoo.load("antmaze-famp-3opt")
-    envs = [option_zoo.make_env("option_zoo/AntMaze-v0", task=task) for task in range(9, 13)]
+    envs = [
+        option_zoo.make_env("option_zoo/AntMaze-v0", task=task, **ANT_LIMIT) for task in ANT_TASKS
+    ]
     runs = [[score(options, env, seed, folder) for env in envs] for seed in SEEDS]
     for name in runs[0][0]:
         returns = np.array([[run[name] for run in row] for row in runs])
@@ -66,9 +74,14 @@ def taxi(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] not in (["ant"], ["ant-logs"], ["taxi"]):
+    commands = {
+        "ant": partial(ant, score=alone),
+        "ant-logs": partial(ant, score=from_logs),
+        "taxi": taxi,
+    }
+    names = list(commands) if SMOKE else sys.argv[1:]
+    if not names or set(names) - set(commands):
         sys.exit(__doc__)
-    with tempfile.TemporaryDirectory() as name:
-        taxi(Path(name)) if sys.argv[1] == "taxi" else ant(
-            Path(name), {"ant": alone, "ant-logs": from_logs}[sys.argv[1]]
-        )
+    for name in names:
+        with tempfile.TemporaryDirectory() as folder:
+            commands[name](Path(folder))

@@ -1,6 +1,7 @@
 """MuJoCo Playground's Go1 joystick policy as seven options, sent to random goals.
 
 Give the paths of go1_policy.onnx and of scene_mjx_feetonly_flat_terrain.xml, then any seeds.
+`--smoke` before them makes the budgets tiny.
 """
 
 import sys
@@ -77,7 +78,9 @@ class Go1Goals(gym.Env):
         return obs, float(arrived), arrived or fallen, False, {"success": arrived and not fallen}
 
 
-def main(network, scene, *seeds):
+def main(network, scene, *seeds, smoke=False):
+    budget = 300 if smoke else 30_000
+    episodes = 1 if smoke else 100
     env = gym.wrappers.TimeLimit(Go1Goals(scene), 1000)
     actions = {"action_scale": 0.5, "action_offset": env.unwrapped.home}
     skills = {
@@ -87,11 +90,11 @@ def main(network, scene, *seeds):
     options = option_zoo.from_policies(skills, env)
     for seed in map(int, seeds or (100, 101, 102)):
         began = time.process_time()
-        policy = options.adapt(env, steps=30_000, seed=seed, progress=False)
+        policy = options.adapt(env, steps=budget, seed=seed, progress=False)
         seconds = time.process_time() - began
         with tempfile.TemporaryDirectory() as folder:
             policy.export_onnx(path := f"{folder}/go1.onnx")
-            result = option_zoo.evaluate_onnx(path, env, episodes=100, seed=10 * seed * 100)
+            result = option_zoo.evaluate_onnx(path, env, episodes=episodes, seed=10 * seed * 100)
         steps = result.episodes.lengths.mean()
         print(
             f"{seed}: {result.success_rate:.0%}, in {steps:.0f} steps; adapted in {seconds:.0f} s"
@@ -99,4 +102,9 @@ def main(network, scene, *seeds):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if len(sys.argv) > 2 else sys.exit(__doc__)
+    smoke = sys.argv[1:2] == ["--smoke"]
+    arguments = sys.argv[2:] if smoke else sys.argv[1:]
+    if len(arguments) < 2:
+        print(__doc__, "The project does not ship those two files.", sep="", file=sys.stderr)
+        sys.exit(77 if smoke else 1)
+    main(*arguments, smoke=smoke)

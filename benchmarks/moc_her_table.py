@@ -2,10 +2,12 @@
 
 It trains whichever runs benchmarks/results/moc-her.csv lacks, then prints the tables and draws
 docs/moc-her.png. Several copies can run at once, and share out the work. `--report` trains none.
+`--smoke` trains for one iteration, and keeps nothing.
 """
 
 import csv
 import sys
+import tempfile
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -46,10 +48,14 @@ def read() -> dict:
     return runs
 
 
+def overrides_for(reward: str, name: str, count: int) -> dict:
+    overrides = {f"phases.0.{key}": value for key, value in VARIANTS[name].items()}
+    return overrides | {"tasks.env": ENVS[reward], "model.options": count}
+
+
 def run(reward: str, name: str, count: int, seed: int) -> None:
     out = RUNS / f"{reward}-{name.replace(' ', '-')}-{count}-{seed}"
-    overrides = {f"phases.0.{key}": value for key, value in VARIANTS[name].items()}
-    overrides |= {"tasks.env": ENVS[reward], "model.options": count}
+    overrides = overrides_for(reward, name, count)
     with suppress(Timeout), FileLock(f"{out}.lock", blocking=False):
         if seed in read()[reward, name, count]:
             return
@@ -65,9 +71,17 @@ def run(reward: str, name: str, count: int, seed: int) -> None:
             file.write("\n".join(lines) + "\n")
 
 
+def saved_runs() -> dict:
+    return {cell: np.array(list(seeds.values())) for cell, seeds in read().items()}
+
+
+def final_returns() -> dict:
+    """By cell, each seed's mean return over its last ten iterations."""
+    return {cell: logs[:, -10:, 0].mean(1) for cell, logs in saved_runs().items()}
+
+
 def print_tables(runs: dict) -> None:
-    """A run's score is the mean return of its last ten iterations."""
-    scores = {cell: logs[:, -10:, 0].mean(1) for cell, logs in runs.items()}
+    scores = final_returns()
     text = {
         cell: f"{each.mean():.2f}" + (f" ± {each.std(ddof=1):.2f}" if len(each) > 1 else "")
         for cell, each in scores.items()
@@ -94,7 +108,7 @@ def print_tables(runs: dict) -> None:
     print(table(["Sparse, 2 options", "Return", solved], rows))
 
 
-def draw(runs: dict) -> None:
+def draw(runs: dict, path: Path) -> None:
     figure = Figure(figsize=(13, 9), layout="constrained")
     axes = figure.subplots(4, len(COUNTS), sharex=True, sharey="row")
     for (reward, name, count), logs in runs.items():
@@ -110,7 +124,17 @@ def draw(runs: dict) -> None:
         row[0].set_ylabel(label)
     axes[0, 0].legend()
     figure.supxlabel("iteration (2,000 steps)")
-    figure.savefig(ROOT / "docs/moc-her.png", dpi=75)
+    figure.savefig(path, dpi=75)
+
+
+def smoke() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for index, name in enumerate(VARIANTS):
+            overrides = overrides_for("sparse", name, 2)
+            overrides |= {"phases.0.updates": 1, "phases.0.episodes_per_update": 2}
+            train("fetchreach-mocher-2opt", f"{folder}/{index}", overrides=overrides)
+        print_tables(saved_runs())
+        draw(saved_runs(), Path(folder) / "moc-her.png")
 
 
 def main() -> None:
@@ -121,10 +145,9 @@ def main() -> None:
         for reward, name, count in CELLS:
             if name != "MOC" or seed < 102:
                 run(reward, name, count, seed)
-    runs = {cell: np.array(list(seeds.values())) for cell, seeds in read().items()}
-    print_tables(runs)
-    draw(runs)
+    print_tables(saved_runs())
+    draw(saved_runs(), ROOT / "docs/moc-her.png")
 
 
 if __name__ == "__main__":
-    main()
+    smoke() if "--smoke" in sys.argv else main()

@@ -1,4 +1,7 @@
-"""Two PPO policies for the pendulum, alone and as options. Each seed trains its own pair."""
+"""Two PPO policies for the pendulum, alone and as options. Each seed trains its own pair.
+
+Give the seeds, or `--smoke` for tiny budgets.
+"""
 
 import sys
 import tempfile
@@ -16,19 +19,23 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 sys.path.append(str(EXAMPLES))
 import pendulum  # noqa: E402
 
+SMOKE = sys.argv[1:] == ["--smoke"]
+TRAINING_STEPS = 1 if SMOKE else 20_000
+STEPS = 200 if SMOKE else 30_000
+EPISODES = 1 if SMOKE else 50
+OVERRIDES = {"phases.0.updates": 1, "phases.0.tasks_per_update": 1} if SMOKE else {}
+
 
 def trained(job, seed):
     envs = make_vec_env(pendulum.make, 8, seed, env_kwargs={"job": job})
-    return PPO("MlpPolicy", envs, n_steps=128, gamma=0.9, learning_rate=1e-3, seed=seed).learn(
-        20_000
-    )
+    model = PPO("MlpPolicy", envs, n_steps=128, gamma=0.9, learning_rate=1e-3, seed=seed)
+    return model.learn(TRAINING_STEPS)
 
 
-def score(options, seed, steps=30_000):
+def score(options, seed, steps=STEPS):
     policy = options.adapt(pendulum.make(), steps=steps, seed=seed, progress=False)
-    return policy.evaluate(
-        pendulum.make(), episodes=50, seed=10_000, deterministic=True
-    ).mean_return
+    result = policy.evaluate(pendulum.make(), episodes=EPISODES, seed=10_000, deterministic=True)
+    return result.mean_return
 
 
 def run(seed):
@@ -42,7 +49,9 @@ def run(seed):
     with tempfile.TemporaryDirectory() as folder:
         options.save(start := f"{folder}/start")
         recipe = EXAMPLES / "pendulum-famp.toml"
-        learned = train(recipe, f"{folder}/run", init=start, seed=seed, progress=False)
+        learned = train(
+            recipe, f"{folder}/run", init=start, seed=seed, overrides=OVERRIDES, progress=False
+        )
     row["learned terminations"] = score(learned, seed)
     print(seed, {name: round(value, 1) for name, value in row.items()}, flush=True)
     return row
@@ -50,7 +59,8 @@ def run(seed):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    rows = [run(int(seed)) for seed in sys.argv[1:] or (100, 101, 102)]
+    seeds = [0] if SMOKE else sys.argv[1:] or (100, 101, 102)
+    rows = [run(int(seed)) for seed in seeds]
     for name in rows[0]:
         values = [row[name] for row in rows]
         print(f"{name}: {np.mean(values):.1f} ± {np.std(values, ddof=1):.1f}")

@@ -1,4 +1,4 @@
-"""The study's page shows what its saved runs hold."""
+"""The FAMP study's saved runs are whole, and its intervals are right."""
 
 from importlib import import_module
 from pathlib import Path
@@ -12,11 +12,6 @@ def study(monkeypatch):
     """Imports one of the study's modules."""
     monkeypatch.syspath_prepend(Path(__file__).parent.parent / "benchmarks/famp_study")
     return import_module
-
-
-def test_the_page_is_up_to_date(study):
-    report = study("report")
-    assert report.page(report.read_study()) == report.PAGE.read_text(encoding="utf-8")
 
 
 def test_every_entry_has_a_curve_for_each_seed_and_group(study):

@@ -22,7 +22,7 @@ class Budget(BaseCallback):
         return self._left > 0
 
 
-def baseline(name, task, steps, seed):
+def baseline(name, task, steps, seed, episodes):
     """PPO and DQN choose options. SAC has none, and takes one gradient step in four."""
     env = make(task)
     if name != "sac":
@@ -32,4 +32,4 @@ def baseline(name, task, steps, seed):
     learners["sac"] = partial(SAC, buffer_size=steps, train_freq=4)
     model = learners[name](kind, env, seed=seed, device="cpu")
     model.learn(steps, Budget(steps))
-    return mean_return(partial(model.predict, deterministic=True), env)
+    return mean_return(partial(model.predict, deterministic=True), env, episodes=episodes)

@@ -1,5 +1,9 @@
 """A score of 0 is a uniform choice among the options, and 1 is the task's script."""
 
+import csv
+from collections import defaultdict
+from pathlib import Path
+
 import gymnasium as gym
 import later_tasks
 import tasks
@@ -18,7 +22,9 @@ CLASSES = {
     "lane": later_tasks.Lane,
 }
 CHECKPOINT = "antmaze-v5-famp-4opt@v1"
+SEEDS, STEPS = (100, 101, 102), 30_000
 FIRST_SEED, EPISODES = 10_000, 50
+BASELINES = Path(__file__).parents[1] / "results/any-task.csv"
 # The mean returns of those two over the scoring episodes. `references` measures them again.
 REFERENCE = {
     "circle": (-0.66, 264.38),
@@ -53,6 +59,14 @@ def mean_return(predict, env, first_seed=FIRST_SEED, episodes=EPISODES):
             obs, reward, terminated, truncated, _ = env.step(action)
             total, done = total + reward, terminated or truncated
     return total / episodes
+
+
+def read_baselines():
+    """Mean returns, by (learner, task) and then by seed."""
+    runs = defaultdict(dict)
+    for learner, task, seed, mean in csv.reader(BASELINES.read_text().splitlines()):
+        runs[learner, task][int(seed)] = float(mean)
+    return runs
 
 
 def score(mean, task):

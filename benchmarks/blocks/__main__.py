@@ -1,8 +1,8 @@
-"""The figures of docs/blocks.md that the card lacks.
+"""The arm's block skills, beyond their card.
 
 skills [SOURCE]    Does each option do what its name says?
 tasks [SOURCE]     The task "unstack", and the exported file on that and on "stack".
-sac SECONDS        Stable-Baselines3's SAC with hindsight on "stack", for so much processor time.
+--smoke            Both, on tiny budgets.
 """
 
 import sys
@@ -17,7 +17,10 @@ import option_zoo
 from option_zoo.envs.blocks import spots
 
 NAME = "fetchblocks-mocher-6opt"
-SCORING = {"episodes": 100, "seed": 1000}
+SMOKE = sys.argv[1:] == ["--smoke"]
+SEEDS = (0,) if SMOKE else (100, 101, 102)
+STEPS = 150 if SMOKE else 50_000
+SCORING = {"episodes": 1 if SMOKE else 100, "seed": 1000}
 
 
 def unstack(rng):
@@ -29,10 +32,10 @@ def unstack(rng):
 def tasks(source=NAME):
     for name, task in {"unstack": unstack, "stack": "stack"}.items():
         env = option_zoo.make_env(BLOCKS, task=task)
-        batch = gym.make_vec(BLOCKS, 100, task=task, autoreset_mode="Disabled")
-        for seed in (100, 101, 102):
+        batch = gym.make_vec(BLOCKS, SCORING["episodes"], task=task, autoreset_mode="Disabled")
+        for seed in SEEDS:
             began = time.process_time()
-            policy = option_zoo.load(source).adapt(env, steps=50_000, seed=seed, progress=False)
+            policy = option_zoo.load(source).adapt(env, steps=STEPS, seed=seed, progress=False)
             seconds = time.process_time() - began
             own = policy.evaluate(batch, **SCORING, deterministic=True).success_rate
             with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
@@ -43,28 +46,12 @@ def tasks(source=NAME):
             )
 
 
-def sac(seconds):
-    """The library's defaults, but for a gradient step in every two of the environment."""
-    import torch
-    from stable_baselines3 import SAC, HerReplayBuffer
-
-    torch.set_num_threads(1)
-    env, scoring = (option_zoo.make_env(BLOCKS, task="stack") for _ in range(2))
-    settings = {"learning_starts": 1500, "train_freq": 2, "seed": 100}
-    agent = SAC("MultiInputPolicy", env, replay_buffer_class=HerReplayBuffer, **settings)
-    deadline, ends = time.process_time() + float(seconds), []
-    while time.process_time() < deadline:
-        agent.learn(1500, reset_num_timesteps=False)
-    for seed in range(1000, 1100):
-        obs, over = scoring.reset(seed=seed)[0], False
-        while not over:
-            obs, reward, _, over, _ = scoring.step(agent.predict(obs, deterministic=True)[0])
-        ends.append(reward)
-    print(f"{agent.num_timesteps:,} steps: {ends.count(0)}%; last reward {np.mean(ends):.2f}")
-
-
 if __name__ == "__main__":
-    commands = {"skills": lambda source=NAME: skills(source), "tasks": tasks, "sac": sac}
-    if len(sys.argv) < 2 or sys.argv[1] not in commands:
+    commands = {"skills": lambda source=NAME: skills(source), "tasks": tasks}
+    if SMOKE:
+        skills(NAME, episodes=5)
+        tasks()
+    elif sys.argv[1:2] and sys.argv[1] in commands:
+        commands[sys.argv[1]](*sys.argv[2:])
+    else:
         sys.exit(__doc__)
-    commands[sys.argv[1]](*sys.argv[2:])

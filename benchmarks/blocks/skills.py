@@ -27,11 +27,11 @@ def done(option, before, after):
     return opened and gap > 0.08 and moved < 0.02
 
 
-def skills(source):
+def skills(source, episodes=EPISODES):
     options, tries = option_zoo.load(source), defaultdict(list)
     names = options.config.architecture.option_names
     env = options.as_env(option_zoo.make_env(BLOCKS, max_episode_steps=1000), deterministic=True)
-    for seed in range(FIRST_SEED, FIRST_SEED + EPISODES):
+    for seed in range(FIRST_SEED, FIRST_SEED + episodes):
         obs, previous = env.reset(seed=seed)[0], None
         for option in np.random.default_rng(seed).permutation(len(names)):
             before, obs = obs, env.step(option)[0]

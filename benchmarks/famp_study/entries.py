@@ -16,8 +16,8 @@ TAXI_BUDGETS = (0, 10, 20, 30, 50, 100, 200, 500)
 FEW = (0, 1, 2, 3, 5, 10, 20, 30)
 
 
-def folder_of(name: str, seed: int) -> Path:
-    return RUNS / "-".join([*name.split(), str(seed)])
+def folder_of(runs: Path, name: str, seed: int) -> Path:
+    return runs / "-".join([*name.split(), str(seed)])
 
 
 @dataclass
@@ -37,9 +37,9 @@ class Entry:
     primitive: bool = False
     shares: tuple[str, int] | None = None
 
-    def measure(self, name: str, seed: int) -> list[Curve]:
-        """A curve for each group of tasks."""
-        self._folder, self._seed = folder_of(name, seed), seed
+    def measure(self, name: str, seed: int, runs: Path) -> list[Curve]:
+        """A curve for each group of tasks. Training runs are kept under `runs`."""
+        self._folder, self._seed = folder_of(runs, name, seed), seed
         self._steps, self._seconds = 0, 0.0
         found = {
             group: curves.averaged([list(self._curve(task)) for task in tasks])
@@ -50,7 +50,10 @@ class Entry:
     def _train(self, folder: Path, **more) -> None:
         overrides, start, rows = self.overrides | more, None, []
         if self.shares:
-            whole, count = folder_of(self.shares[0], self._seed), self.shares[1]
+            whole, count = (
+                folder_of(self._folder.parent, self.shares[0], self._seed),
+                self.shares[1],
+            )
             run_plan(*read_plan(self.source, self._seed, {}), whole, resume=True, progress=False)
             rows = [row for row in curves.read_log(whole) if int(row["phase"]) < count]
             start = whole / f"after-{count - 1}-{rows[-1]['kind']}"

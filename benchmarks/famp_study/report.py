@@ -1,20 +1,18 @@
-"""The tables of docs/famp-study.md, and its figure."""
+"""The study's tables, and its figure."""
 
-import re
-from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from saved import ROOT, Curve, famp_curves, famp_results, read_curves
+from saved import Curve, Study, at, famp_results, label, read_study
 from scipy.stats import bootstrap
 
 from option_zoo.storage.markdown import table
 from option_zoo.storage.results import Results
 
-PAGE = ROOT / "docs/famp-study.md"
 # Rows, each with what the paper reports for it.
 TAXI = {
     "taxi FAMP": "−0.315, and the fastest",
@@ -41,16 +39,6 @@ ANT = {
 }
 TAXI_OPTIMUM = -0.2696
 
-Study = dict[tuple[str, str], list[Curve]]
-
-
-def read_study() -> Study:
-    """The seeds' curves, by name and group."""
-    study = defaultdict(list)
-    for curve in (*read_curves(), *famp_curves()):
-        study[curve.name, curve.group].append(curve)
-    return dict(study)
-
 
 def interval(values: Sequence[float]) -> tuple[float, float]:
     """The 95% percentile bootstrap interval of the mean."""
@@ -60,21 +48,12 @@ def interval(values: Sequence[float]) -> tuple[float, float]:
     return tuple(result.confidence_interval)
 
 
-def at(curves: list[Curve], episodes: int, column: str = "score") -> list[float]:
-    return [getattr(p, column) for c in curves for p in c.points if p.episodes == episodes]
-
-
 def cells(curves: list[Curve], budgets: Sequence[int], digits: int) -> list[str]:
     def cell(values: list[float]) -> str:
         spread = " ({:.{d}f}, {:.{d}f})".format(*interval(values), d=digits) * (len(values) > 1)
         return f"{fmean(values):.{digits}f}{spread}".replace("-", "−")
 
     return [cell(values) if (values := at(curves, budget)) else "" for budget in budgets]
-
-
-def label(name: str) -> str:
-    words = name.partition(" ")[2].replace("RL2", "RL²")
-    return words[0].upper() + words[1:]
 
 
 def cost(curves: list[Curve]) -> str:
@@ -147,16 +126,6 @@ def tables(study: Study) -> dict[str, str]:
     }
 
 
-def page(study: Study) -> str:
-    """The page, with each table put under the comment that names it."""
-    found = tables(study)
-    return re.sub(
-        r"(<!-- (.*) -->\n)(\|.*\n)*",
-        lambda match: f"{match[1]}{found[match[2]]}\n",
-        PAGE.read_text(encoding="utf-8"),
-    )
-
-
 def _panel(axes: Axes, study: Study, title: str, names: Sequence[str], group: str) -> None:
     for name in names:
         curves = study[name, group]
@@ -188,8 +157,7 @@ def figure(study: Study) -> Figure:
     return drawn
 
 
-def write_report() -> None:
+def write_report(picture: Path) -> None:
     study = read_study()
-    PAGE.write_text(page(study), encoding="utf-8")
-    figure(study).savefig(PAGE.with_suffix(".png"), dpi=80)
+    figure(study).savefig(picture, dpi=80)
     print(*tables(study).values(), sep="\n\n")

@@ -1,6 +1,7 @@
 """The saved runs: curves in benchmarks/results/famp-study.csv, and the ant's own scores."""
 
 import csv
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from math import nan
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from option_zoo.storage.folder import read_config
-from option_zoo.storage.results import Results, read_results
+from option_zoo.storage.results import Results
 from option_zoo.storage.zoo import locate
 
 ROOT = Path(__file__).parents[2]
@@ -55,9 +56,8 @@ def read_curves() -> Iterator[Curve]:
 
 
 def famp_results() -> dict[int, Results]:
-    """By training seed: the zoo's checkpoint, and the `results.json` of the other seeds."""
-    config = read_config(folder := locate(FLAGSHIP))
-    found = {config.provenance.seed: read_results(folder, config)}
+    """By training seed, the `results.json` of the recipe of the zoo's checkpoint."""
+    found = {}
     for path in RESULTS.parent.glob("ant-famp-seed-*.json"):
         found[int(path.stem.rpartition("-")[2])] = Results.model_validate_json(path.read_bytes())
     return dict(sorted(found.items()))
@@ -70,3 +70,23 @@ def famp_curves() -> Iterator[Curve]:
         for group, scores in groupby(results.scores, lambda x: x.group.removeprefix("tasks ")):
             points = [Point(score.episodes, nan, score.mean) for score in scores]
             yield Curve("ant FAMP", seed, group, steps, nan, points)
+
+
+Study = dict[tuple[str, str], list[Curve]]
+
+
+def read_study() -> Study:
+    """The seeds' curves, by name and group."""
+    study = defaultdict(list)
+    for curve in (*read_curves(), *famp_curves()):
+        study[curve.name, curve.group].append(curve)
+    return dict(study)
+
+
+def at(curves: list[Curve], episodes: int, column: str = "score") -> list[float]:
+    return [getattr(p, column) for c in curves for p in c.points if p.episodes == episodes]
+
+
+def label(name: str) -> str:
+    words = name.partition(" ")[2].replace("RL2", "RL²")
+    return words[0].upper() + words[1:]

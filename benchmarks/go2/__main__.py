@@ -1,43 +1,33 @@
-"""The figures of docs/go2.md. Each command takes a checkpoint first.
+"""The Go2 beyond its card. Each command takes a checkpoint first.
 
 gaits SOURCE GO2_XML [CONDITION…]   On Unitree's MuJoCo model.
 pybullet SOURCE GO2_URDF            Needs `pip install pybullet`.
 goals SOURCE [TASK…]                Adapts with seeds 100 to 102.
+--smoke [GO2_XML [GO2_URDF]]        Those that it has the files for, on tiny budgets.
 
 FIRST_SEED and EPISODES in the environment replace the protocol's, for choosing among runs.
 """
 
 import os
 import sys
-import tempfile
 
 import numpy as np
-from protocol import AIMS, FIELDS, Condition, score
+import protocol
+from protocol import AIMS, CONDITIONS, Condition
 
 import option_zoo
 
-FIRST_SEED = int(os.environ.get("FIRST_SEED", 1000))
-CONDITIONS = {
-    "plain": Condition(),
-    "delay": Condition(delay=2),
-    "payload": Condition(payload=3),
-    "friction": Condition(friction=0.4),
-    "bumps": Condition(bumps=0.03),
-    "push1": Condition(push=1),
-    "push2": Condition(push=2),
-    "slope": Condition(slope=np.radians(5)),
-    "together": Condition(delay=2, payload=3, bumps=0.03, push=1),
-}
+SMOKE = sys.argv[1:2] == ["--smoke"]
+FIRST_SEED = int(os.environ.get("FIRST_SEED", protocol.FIRST_SEED))
+
+
+def episode_count(usual):
+    return 1 if SMOKE else int(os.environ.get("EPISODES", usual))
 
 
 def scored(source, robot, condition, episodes):
-    seeds = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("EPISODES", episodes)))
-    with tempfile.TemporaryDirectory() as folder:
-        order = [*FIELDS, "achieved_goal", "desired_goal", "heading"]
-        option_zoo.load_policy(source).export_onnx(
-            f"{folder}/c.onnx", fields=order, option_mask=True
-        )
-        return score(robot, f"{folder}/c.onnx", condition, seeds)
+    seeds = range(FIRST_SEED, FIRST_SEED + episode_count(episodes))
+    return protocol.score_checkpoint(source, robot, condition, seeds)
 
 
 def describe(velocities):
@@ -50,7 +40,8 @@ def gaits(source, path, *names):
     from in_mujoco import Robot
 
     for name in names or CONDITIONS:
-        figures = scored(source, Robot(path, CONDITIONS[name]), CONDITIONS[name], 100)
+        condition = CONDITIONS[name]
+        figures = scored(source, Robot(path, condition), condition, protocol.EPISODES)
         line = f"{name}: {figures.pop('falls')} falls; {describe(figures.pop('velocities'))}"
         rest = (f"{key} {value:.4f}" for key, value in figures.items() if name == "plain")
         print(line, *rest, sep="; ", flush=True)
@@ -67,13 +58,27 @@ def goals(source, *names):
     import navigation
 
     for name in names or navigation.SCORED:
-        navigation.run(
-            option_zoo.load(source), name, FIRST_SEED, int(os.environ.get("EPISODES", 100))
-        )
+        steps = 200 if SMOKE else navigation.STEPS[name]
+        navigation.run(option_zoo.load(source), name, steps, FIRST_SEED, episode_count(100))
+
+
+def smoke(xml=None, urdf=None):
+    source = "go2-famp-7opt"
+    os.environ["ADAPT_SEEDS"] = "0"
+    goals(source, "open", "follow")
+    if xml:
+        gaits(source, xml, "plain", "together")
+    if not urdf:
+        print("gaits and pybullet need Unitree's go2.xml and the Go2's URDF.", file=sys.stderr)
+        sys.exit(77)
+    pybullet(source, urdf)
 
 
 if __name__ == "__main__":
     commands = {each.__name__: each for each in (gaits, pybullet, goals)}
-    if len(sys.argv) < 3 or sys.argv[1] not in commands:
+    if SMOKE:
+        smoke(*sys.argv[2:])
+    elif len(sys.argv) > 2 and sys.argv[1] in commands:
+        commands[sys.argv[1]](*sys.argv[2:])
+    else:
         sys.exit(__doc__)
-    commands[sys.argv[1]](*sys.argv[2:])

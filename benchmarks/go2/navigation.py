@@ -82,23 +82,22 @@ def rule_return(options, rule, seeds):
     return total / len(seeds)
 
 
-def run(options, name, first_seed, episodes):
+def run(options, name, steps, first_seed, episodes):
     warnings.simplefilter("ignore")
     kwargs = (
         {"maze_map": [[int(c == "#") for c in row] for row in MAZES[name]]} if name in MAZES else {}
     )
     if name == "follow":
-        seeds, rng = (
-            range(first_seed, first_seed + (episodes := episodes // 4)),
-            np.random.default_rng(0),
-        )
+        episodes = max(episodes // 4, 1)
+        seeds = range(first_seed, first_seed + episodes)
+        rng = np.random.default_rng(0)
         floor, script = (
             rule_return(options, x, seeds) for x in (lambda _: rng.integers(7), scripted)
         )
         print(f"follow: a uniform choice earns {floor:.0f}, and the script {script:.0f}")
     for seed in map(int, os.environ.get("ADAPT_SEEDS", "100 101 102").split()):
         env = Follow() if name == "follow" else option_zoo.make_env(GO2, **kwargs)
-        policy = options.adapt(env, steps=STEPS[name], seed=seed, progress=False)
+        policy = options.adapt(env, steps=steps, seed=seed, progress=False)
         result = policy.evaluate(env, episodes=episodes, seed=first_seed, deterministic=True)
         if name == "follow":
             score = (result.mean_return - floor) / (script - floor)

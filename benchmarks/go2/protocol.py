@@ -1,11 +1,14 @@
 """How gaits are scored, in any simulator: from the exported file alone, with noisy sensors."""
 
+import tempfile
 from collections import deque
 from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
 from scipy.spatial.transform import Rotation
+
+import option_zoo
 
 AIMS = np.array(
     [(0, 0, 0), (1, 0, 0), (-0.6, 0, 0), (0, 0.4, 0), (0, -0.4, 0), (0, 0, 1), (0, 0, -1)]
@@ -16,6 +19,7 @@ TORQUES, SPEEDS = np.tile([23.7, 23.7, 45.43], 4), np.tile([30.1, 30.1, 15.7], 4
 NOISE = np.repeat([0, 0.2, 0.01, 1.5], [4, 3, 12, 12])
 FIELDS = ["orientation", "gyro", "joint_angles", "joint_velocities"]
 KP, KD, PERIOD, STEPS = 25.0, 0.5, 0.02, 1000
+FIRST_SEED, EPISODES = 1000, 100
 
 
 class Condition(NamedTuple):
@@ -25,6 +29,19 @@ class Condition(NamedTuple):
     bumps: float = 0
     push: float = 0
     slope: float = 0
+
+
+CONDITIONS = {
+    "plain": Condition(),
+    "delay": Condition(delay=2),
+    "payload": Condition(payload=3),
+    "friction": Condition(friction=0.4),
+    "bumps": Condition(bumps=0.03),
+    "push1": Condition(push=1),
+    "push2": Condition(push=2),
+    "slope": Condition(slope=np.radians(5)),
+    "together": Condition(delay=2, payload=3, bumps=0.03, push=1),
+}
 
 
 def episode(robot, controller, condition, seed):
@@ -62,6 +79,14 @@ def episode(robot, controller, condition, seed):
         robot.advance(sent.popleft())
         rows.append(np.concatenate([(option, step - since), sensed[:4], *robot.measure()]))
     return np.array(rows), False
+
+
+def score_checkpoint(source, robot, condition, seeds):
+    with tempfile.TemporaryDirectory() as folder:
+        order = [*FIELDS, "achieved_goal", "desired_goal", "heading"]
+        path = f"{folder}/c.onnx"
+        option_zoo.load_policy(source).export_onnx(path, fields=order, option_mask=True)
+        return score(robot, path, condition, seeds)
 
 
 def score(robot, path, condition, seeds):

@@ -1,12 +1,13 @@
 """Train the unedited starter on some families, then adapt to tasks that it was not trained on.
 
-Give some of their names, or none for all that were not tuned on.
+Give some of their names, or none for all that were not tuned on. `--smoke` runs those on
+tiny budgets.
 """
 
-import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 import warnings
 from pathlib import Path
 
@@ -14,17 +15,30 @@ import families
 import numpy as np
 
 import option_zoo
+from option_zoo.cli import app
 from option_zoo.training.starter import starter_recipe
 
-HERE = Path(__file__).parent
+SMOKE = sys.argv[1:] == ["--smoke"]
+
+
+def tiny_budgets(recipe):
+    """The flags that cut a recipe down to one update of each phase, on short episodes."""
+    phases = tomllib.loads(recipe)["phases"]
+    caps = {"updates": 1, "batches_per_update": 1, "envs_per_task": 2, "tasks_per_update": 1}
+    caps["rounds"] = 1
+    settings = ["tasks.max_episode_steps=10"]
+    for index, phase in enumerate(phases):
+        settings += [f"phases.{index}.{key}={caps[key]}" for key in caps.keys() & phase.keys()]
+    return [word for setting in settings for word in ("--set", setting)]
 
 
 def trained(family, folder):
     recipe = Path(folder) / "starter.toml"
-    recipe.write_text(starter_recipe(family.algorithm, family.env, {}, family.train), "utf-8")
+    text = starter_recipe(family.algorithm, family.env, {}, family.train)
+    recipe.write_text(text, "utf-8")
     began = time.monotonic()
-    command = [sys.executable, "-m", "option_zoo", "train", recipe, "--quiet"]
-    subprocess.run([*command, "--out", f"{folder}/run"], check=True, cwd=HERE)
+    command = ["train", str(recipe), "--quiet", "--out", f"{folder}/run"]
+    app(command + (tiny_budgets(text) if SMOKE else []), standalone_mode=False)
     print(f"{(time.monotonic() - began) / 60:.1f} minutes, with the verdict", flush=True)
     return option_zoo.load(f"{folder}/run/checkpoint")
 
@@ -35,9 +49,10 @@ def score(options, family, seeds, first_seed):
     for task in family.held_out:
         env = getattr(families, family.env.split(":")[1])(**task)
         for seed in seeds:
-            result = options.adapt(env, seed=seed, progress=False).evaluate(
+            policy = options.adapt(env, steps=100 if SMOKE else None, seed=seed, progress=False)
+            result = policy.evaluate(
                 env,
-                episodes=100,
+                episodes=1 if SMOKE else 100,
                 seed=first_seed,
                 deterministic=not options.config.architecture.action.choices,
                 compare=seed == seeds[0],
@@ -49,10 +64,10 @@ def score(options, family, seeds, first_seed):
 
 
 warnings.simplefilter("ignore")
-for name in sys.argv[1:] or families.SCORED:
+for name in families.SCORED if SMOKE else sys.argv[1:] or families.SCORED:
     print(name, flush=True)
     tuning = name in families.TUNING
     family = (families.TUNING if tuning else families.SCORED)[name]
     with tempfile.TemporaryDirectory() as folder:
-        protocol = ((0,), 5000) if tuning else ((100, 101, 102), 1000)
+        protocol = ((0,), 5000) if tuning or SMOKE else ((100, 101, 102), 1000)
         score(trained(family, folder), family, *protocol)

@@ -14,7 +14,7 @@ from option_zoo.runtime.spec.config import Config
 from option_zoo.storage.folder import RECIPE, read_config
 from option_zoo.storage.markdown import bullets, code, table, text
 from option_zoo.storage.parsing import read_toml
-from option_zoo.storage.results import Outcome, Results, Run, Score, read_results
+from option_zoo.storage.results import Origin, Outcome, Results, Run, Score, read_results
 
 LIBRARY = "option-zoo"
 # The Hub takes a licence by its own identifier. Any that is not listed here goes as "other".
@@ -253,7 +253,19 @@ def scores_section(config: Config, results: Results | None) -> str:
         f"{protocol.discount:g}. Any ± is the standard deviation over the adaptation seeds "
         f"({', '.join(map(str, protocol.adaptation_seeds))})."
     )
+    if results.origin:
+        method += f" {_measured(results.origin)}"
     return f"{table(header, ([row.get(k, '') for k in header] for row in rows))}\n\n{text(method)}"
+
+
+def _measured(origin: Origin) -> str:
+    if origin.release:
+        return f"These scores are those of {origin.release}, commit {origin.commit}."
+    where = f" ({origin.hardware})" if origin.hardware else ""
+    return (
+        f"These scores were measured at commit {origin.commit}{where}. The notes on training and "
+        "limits were written with the weights, and may quote earlier ones."
+    )
 
 
 def _sources(config: Config) -> str:

@@ -1,8 +1,7 @@
-"""`MODEL_CARDS.md`. `make cards` runs this module, which also refreshes every bundled card."""
+"""`MODEL_CARDS.md` and the bundled cards, as `make cards` writes them."""
 
 from pathlib import Path
 
-from option_zoo.storage.atomic import write_file
 from option_zoo.storage.card import card_of, scores_section
 from option_zoo.storage.folder import CARD, read_config
 from option_zoo.storage.markdown import text
@@ -25,8 +24,3 @@ def generated_files(root: Path) -> dict[Path, str]:
                 scores_section(config, read_results(folder, config)),
             ]
     return {**files, root / "MODEL_CARDS.md": "\n\n".join(parts) + "\n"}
-
-
-if __name__ == "__main__":
-    for path, content in generated_files(Path.cwd()).items():
-        write_file(path, content.encode())

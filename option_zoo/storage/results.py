@@ -69,8 +69,17 @@ class Baseline(Schema):
     scores: tuple[Score, ...]
 
 
+class Origin(Schema):
+    """The code and the computer that gave the scores. `release` names a commit that was one."""
+
+    commit: str
+    release: str | None = None
+    hardware: str | None = None
+
+
 class Results(Schema):
     weights_sha256: str
+    origin: Origin | None = Field(None, exclude_if=lambda origin: origin is None)
     protocol: Protocol
     scores: tuple[Score, ...]
     before: Baseline | None = None

@@ -1,0 +1,163 @@
+"""What `make results` measures. jobs.py says what a measurement provides."""
+
+import json
+import shutil
+import tempfile
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+import protocol as gait_protocol
+import scoring
+import tomli_w
+from in_mujoco import Robot
+from jobs import ROOT
+from scripts import EXPERTS
+
+import option_zoo
+from option_zoo.storage.folder import CONFIG, RECIPE, RESULTS, RESULTS_CSV, WEIGHTS, read_config
+from option_zoo.storage.parsing import read_toml
+from option_zoo.storage.results import Results, read_results, summarise
+from option_zoo.storage.zoo import locate
+from option_zoo.training.benchmark import ADAPTATION_SEEDS, benchmark
+from option_zoo.training.run.recipe import read_recipe
+
+SAVED = ROOT / "benchmarks/results"
+
+
+def results_file(name, origin, protocol, runs):
+    data = {"origin": origin.model_dump(exclude_none=True), "protocol": protocol, "runs": runs}
+    return {SAVED / f"{name}.json": f"{json.dumps(data, indent=1)}\n".encode()}
+
+
+@dataclass
+class Card:
+    """`option-zoo benchmark` of a checkpoint's newest version: a job for each task and seed."""
+
+    name: str
+    smoke: bool
+
+    def jobs(self):
+        folder = locate(self.name)
+        config = read_config(folder)
+        earlier = read_results(folder, config)
+        seeds = earlier.protocol.adaptation_seeds if earlier else ADAPTATION_SEEDS
+        recipe = read_recipe(folder / RECIPE)
+        settings, work = recipe.benchmark, {}
+        groups = settings.groups or {"train": recipe.tasks.train, "test": recipe.tasks.test}
+        for group, tasks in groups.items():
+            budgets = (
+                settings.budgets.get(group) or settings.episodes or [config.adaptation.episodes]
+            )
+            for (index, task), seed in product(enumerate(tasks), seeds):
+                first = seed == seeds[0]
+                # With no adaptation the seed makes no difference, so the first stands for all.
+                if own := [budget for budget in budgets if budget or first]:
+                    arguments = (group, task, seed, own, settings.compare and first)
+                    work[f"{group}, task {index}, seed {seed}"] = arguments
+        return dict([work.popitem()]) if self.smoke else work
+
+    def run(self, group, task, seed, budgets, compare):
+        """Scores a copy of the checkpoint, whose recipe lists this task alone."""
+        folder = locate(self.name)
+        recipe = read_toml(folder / RECIPE)
+        settings = recipe.setdefault("benchmark", {})
+        settings["groups"] = {group: [dict(task)]}
+        settings["budgets"] = {group: budgets}
+        settings["compare"] = compare
+        if self.smoke:
+            settings |= {"evaluation_episodes": 1, "envs": 1}
+            recipe["tasks"]["max_episode_steps"] = 50
+        with tempfile.TemporaryDirectory() as name:
+            copy = Path(name)
+            shutil.copy(folder / CONFIG, copy)
+            shutil.copy(folder / WEIGHTS, copy)
+            (copy / RECIPE).write_bytes(tomli_w.dumps(recipe).encode())
+            steps = [100] if self.smoke else ()
+            results = benchmark(copy, steps=steps, groups=[group], seeds=[seed], progress=False)
+        return results.model_dump(mode="json")
+
+    def files(self, outcomes, origin):
+        parts = [Results.model_validate(each) for each in outcomes]
+        runs = [run for part in parts for run in part.runs]
+        seeds = tuple(dict.fromkeys(run.seed for run in runs))
+        results = parts[0].replace(
+            origin=origin,
+            protocol=parts[0].protocol.replace(adaptation_seeds=seeds),
+            scores=summarise(runs),
+            runs=tuple(runs),
+        )
+        folder = locate(self.name)
+        return {folder / RESULTS: results.to_json(), folder / RESULTS_CSV: results.to_csv()}
+
+
+@dataclass
+class AnyTask:
+    """`adapt`, with nothing but `steps`, on the stock ant's twelve ordinary tasks."""
+
+    smoke: bool
+    name = "any-task"
+
+    @property
+    def protocol(self):
+        return {
+            "checkpoint": scoring.CHECKPOINT,
+            "steps": 200 if self.smoke else scoring.STEPS,
+            "adaptation_seeds": scoring.SEEDS,
+            "first_evaluation_seed": scoring.FIRST_SEED,
+            "evaluation_episodes": 1 if self.smoke else scoring.EPISODES,
+            "deterministic": True,
+        }
+
+    def jobs(self):
+        work = {f"{task}, seed {seed}": (task, seed) for task in EXPERTS for seed in scoring.SEEDS}
+        return dict([work.popitem()]) if self.smoke else work
+
+    def run(self, task, seed):
+        protocol, env = self.protocol, scoring.make(task)
+        options = option_zoo.load(protocol["checkpoint"])
+        policy = options.adapt(env, steps=protocol["steps"], seed=seed, progress=False)
+        result = policy.evaluate(
+            env,
+            episodes=protocol["evaluation_episodes"],
+            seed=protocol["first_evaluation_seed"],
+            deterministic=protocol["deterministic"],
+        )
+        mean = round(result.mean_return, 4)
+        return {"task": task, "seed": seed, "method": policy.method, "mean_return": mean}
+
+    def files(self, outcomes, origin):
+        return results_file(self.name, origin, self.protocol, outcomes)
+
+
+@dataclass
+class Gaits:
+    """The Go2's exported file on Unitree's own model, which the project does not ship."""
+
+    xml: Path
+    smoke: bool
+    name = "go2-gaits"
+    checkpoint = "go2-famp-7opt"
+
+    @property
+    def seeds(self):
+        first = gait_protocol.FIRST_SEED
+        return range(first, first + (1 if self.smoke else gait_protocol.EPISODES))
+
+    def jobs(self):
+        return {name: (name,) for name in ("plain", "together", "push2")}
+
+    def run(self, name):
+        condition = gait_protocol.CONDITIONS[name]
+        robot = Robot(str(self.xml), condition)
+        figures = gait_protocol.score_checkpoint(self.checkpoint, robot, condition, self.seeds)
+        velocities = figures["velocities"].round(4).tolist()
+        return {"condition": name, "falls": int(figures["falls"]), "velocities": velocities}
+
+    def files(self, outcomes, origin):
+        protocol = {
+            "checkpoint": f"{self.checkpoint}@v{option_zoo.load(self.checkpoint).version}",
+            "first_evaluation_seed": self.seeds[0],
+            "evaluation_episodes": len(self.seeds),
+        }
+        return results_file(self.name, origin, protocol, outcomes)

@@ -1,0 +1,185 @@
+"""The manual's tables of scores. Each fills the region `<!-- table: NAME -->…<!-- end -->`."""
+
+import json
+import re
+from statistics import fmean, stdev
+
+import moc_her_table
+import numpy as np
+import saved as famp_study
+import scoring
+from jobs import ROOT
+from protocol import AIMS
+
+from option_zoo.storage.atomic import write_file
+from option_zoo.storage.card import format_score
+from option_zoo.storage.catalogue import generated_files
+from option_zoo.storage.folder import read_config
+from option_zoo.storage.results import read_results
+from option_zoo.storage.zoo import locate
+
+REGION = re.compile(r"(<!-- table: (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+# A checkpoint, a group of its tasks, a budget, and what the README calls the group.
+HEADLINES = [
+    ("go2-famp-7opt", "U", 30_000, "A U-shaped maze"),
+    ("go2-famp-7opt", "maze", 90_000, "An unseen 6 × 6 maze"),
+    ("antmaze-v5-famp-4opt", "UMaze", 5000, "`AntMaze_UMaze-v5`, used in development"),
+    ("antmaze-v5-famp-4opt", "Large", 20_000, "`AntMaze_Large-v5`"),
+    ("antmaze-famp-3opt", "tasks 9-12", 8, "Four unseen mazes"),
+    ("taxi-famp-4opt", "test", 10, "Twelve unseen trips"),
+    ("fetchblocks-mocher-6opt", "stack", 50_000, "Stacking two blocks"),
+    ("fetchreach-mocher-2opt", "stock", 0, "`FetchReach-v4`"),
+    ("fetchpush-mocher-3opt", "stock", 0, "`FetchPush-v4`"),
+    ("fetchpickandplace-mocher-3opt", "stock", 0, "`FetchPickAndPlace-v4`"),
+]
+TASKS = {
+    "forward": "Run east",
+    "circle": "Run round a circle",
+    "goal_dense": "Reach a goal, paid by distance",
+    "goal_sparse": "Reach a goal, paid only there",
+    "flee": "Escape a hunter",
+    "patrol": "Visit four posts in turn",
+    "zone": "Go round unseen lava",
+    "gather": "Collect food and avoid bombs",
+    "push": "Push a crate to a goal",
+    "follow": "Keep near a leader",
+    "courier": "Carry parcels",
+    "lane": "Run in the signalled lane",
+}
+CONDITIONS = {
+    "plain": "Undisturbed",
+    "together": "40 ms of delay, 3 kg, 3 cm bumps and 1 m/s pushes",
+    "push2": "2 m/s pushes",
+}
+# These files take hours to make again. Whoever does so names the new commit here.
+RECORDED_BY = {"any-task.csv": "432ad31", "famp-study.csv": "22db187", "moc-her.csv": "9d48f9b"}
+
+
+def table(header, rows, caption):
+    lines = [header, ["---"] * len(header), *rows]
+    body = "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
+    body = re.sub(r"(?<=[ (])-(?=\d)", "−", body)
+    return f"{body}\n\n{caption}\n"
+
+
+def spread(values, digits):
+    return f"{fmean(values):.{digits}f} ± {stdev(values):.{digits}f}"
+
+
+def read(name):
+    return json.loads((ROOT / f"benchmarks/results/{name}.json").read_bytes())
+
+
+def measured(name, results):
+    origin = results["origin"]
+    where = f"commit {origin['commit']} ({origin['hardware']})"
+    return f"`make results ONLY={name}` measured this at {where}."
+
+
+def recorded(file):
+    return f"This is a record of training runs, as of commit {RECORDED_BY[file]}."
+
+
+def headlines():
+    rows, commits = [], []
+    for name, group, budget, tasks in HEADLINES:
+        folder = locate(name)
+        results = read_results(folder, read_config(folder))
+        (score,) = (x for x in results.scores if (x.group, x.episodes) == (group, budget))
+        figures = []
+        if score.success_per_seed:
+            figures.append(f"{fmean(score.success_per_seed):.1%} success")
+        if results.protocol.unit == "episodes" and budget:
+            figures.append(f"return {format_score(score)}")
+        spent = f"{budget:,} {results.protocol.unit}" if budget else "None"
+        rows.append([f"`{name}`", tasks, spent, ", ".join(figures)])
+        commits.append(results.origin.commit)
+    at = " and ".join(dict.fromkeys(commits))
+    return table(["Checkpoint", "Task", "Adaptation", "Score"], rows, f"Measured at commit {at}.")
+
+
+def any_task():
+    results, rows = read("any-task"), []
+    for task, aim in TASKS.items():
+        runs = [run for run in results["runs"] if run["task"] == task]
+        scores = [scoring.score(run["mean_return"], task) for run in runs]
+        rows.append([f"`{task}`", aim, spread(scores, 2)])
+    return table(["Task", "Aim", "Score"], rows, measured("any-task", results))
+
+
+def gaits():
+    results, rows = read("go2-gaits"), []
+    for run in results["runs"]:
+        along = (np.array(run["velocities"]) * np.sign(AIMS)).sum(1)[1:]
+        speeds = (f"{first:.2f}, {second:.2f}" for first, second in along.reshape(3, 2))
+        rows.append([CONDITIONS[run["condition"]], *speeds, run["falls"]])
+    header = ["Condition", "Forward, backward", "Left, right", "Turning", "Falls"]
+    return table(header, rows, measured("go2-gaits", results))
+
+
+def any_task_baselines():
+    runs, tuned_on = scoring.read_baselines(), list(TASKS)[:9]
+
+    def mean_score(learner):
+        return fmean(scoring.score(fmean(runs[learner, x].values()), x) for x in tuned_on)
+
+    learners = {"ppo": "PPO over the options", "dqn": "DQN over the options", "sac": "SAC"}
+    row = [f"{mean_score(learner):.2f}" for learner in learners]
+    return table(list(learners.values()), [row], recorded("any-task.csv"))
+
+
+def _famp_rows(names, group, budgets, cell):
+    study = famp_study.read_study()
+    for name in names:
+        scores = (famp_study.at(study[name, group], budget) for budget in budgets)
+        yield [famp_study.label(name), *map(cell, scores)]
+
+
+def famp_taxi():
+    budgets = (10, 30, 500)
+    names = ["taxi FAMP", "taxi warm start alone", "taxi MLSH"]
+    names += ["taxi multi-task IOPG", "taxi single-task IOPG"]
+    rows = _famp_rows(names, "test", budgets, lambda scores: spread(scores, 2))
+    header = ["Taxi", *(f"{budget} episodes" for budget in budgets)]
+    return table(header, rows, recorded("famp-study.csv"))
+
+
+def famp_ant():
+    def by_seed(scores):
+        return ", ".join(f"{score:.0f}" for score in scores)
+
+    names = ["ant FAMP", "ant first-order FAMP", "ant MLSH", "ant RL2"]
+    seen, unseen = (_famp_rows(names, group, [8], by_seed) for group in ("0-8", "9-12"))
+    rows = [first + second[1:] for first, second in zip(seen, unseen, strict=True)]
+    header = ["Ant, 8 episodes", "Tasks 0–8, by training seed", "Tasks 9–12"]
+    return table(header, rows, recorded("famp-study.csv"))
+
+
+def moc_her():
+    scores, rows = moc_her_table.final_returns(), []
+    for name in ("MOC-HER", "MOC"):
+        papers = zip(moc_her_table.COUNTS, moc_her_table.PAPER["sparse", name], strict=True)
+        cells = (f"{scores['sparse', name, k].mean():.2f} ({paper})" for k, paper in papers)
+        rows.append([name, *cells])
+    return table(["Options", *map(str, moc_her_table.COUNTS)], rows, recorded("moc-her.csv"))
+
+
+TABLES = {
+    each.__name__: each
+    for each in (headlines, any_task, gaits, any_task_baselines, famp_taxi, famp_ant, moc_her)
+}
+
+
+def generated_pages():
+    """What each page of the manual should hold."""
+    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    return {
+        page: REGION.sub(lambda m: m[1] + TABLES[m[2]]() + m[3], page.read_text("utf-8"))
+        for page in pages
+    }
+
+
+def write_generated():
+    for path, content in (generated_files(ROOT) | generated_pages()).items():
+        if not path.exists() or path.read_bytes() != content.encode():
+            write_file(path, content.encode())
