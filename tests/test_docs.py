@@ -1,26 +1,25 @@
 """Runs the code in the README, the manual, the cards and the examples, on small budgets."""
 
+import json
 import re
 import runpy
 import shlex
 import shutil
 import subprocess
 import sys
-import typing
+import tomllib
 from pathlib import Path
 
 import pytest
+from marks import slow_except
 from tiny import Corridor, left_and_right
 
 import option_zoo
-from option_zoo.adapt.schedule import Budget
-from option_zoo.methods import General, Graph, Hindsight, Motion, NaturalGradient, Planner
+from option_zoo.adapt.loop import Budget
+from option_zoo.base import Schema
+from option_zoo.cli import settings
 from option_zoo.pictures import video
 from option_zoo.rollout.collector import Collector
-from option_zoo.runtime.bank import Bank, Inner, LastOutput
-from option_zoo.runtime.ensemble import Ensemble
-from option_zoo.runtime.geometry import Geometry
-from option_zoo.runtime.program import Program
 from option_zoo.training import benchmark
 from option_zoo.training.run import recipe, runner
 
@@ -30,6 +29,10 @@ BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [
     p for p in [*MANUAL, *ROOT.glob("checkpoints/*/*/README.md")] if BLOCK.search(p.read_text())
 ]
+
+RELEASED = ROOT / "tests/fixtures/manual-69b1c38"  # The code blocks of that release's pages.
+# For a released page, what its reader must change, and to what. The changelog gives each.
+UPGRADES = {}
 
 pytestmark = pytest.mark.filterwarnings("ignore::option_zoo.OptionZooWarning")
 
@@ -63,25 +66,50 @@ def small_budgets(monkeypatch):
         monkeypatch.setattr(module, "read_recipe", small_recipe)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_code_blocks_run(page, cli, hub, small_budgets, tmp_path, monkeypatch):
+@pytest.fixture
+def run_blocks(cli, hub, small_budgets, tmp_path, monkeypatch):
+    """Runs a page's Python and shell blocks in order, in a folder with the examples' files."""
     for name in ("cheetah.py", "pendulum.py", "pendulum-famp.toml"):
         shutil.copy(ROOT / "examples" / name, tmp_path)
-    if "learn(20_000)" in page.read_text():
-        monkeypatch.setattr("stable_baselines3.PPO.learn", lambda model, steps: model)
     monkeypatch.syspath_prepend(tmp_path)
-    names = {}
-    for language, code in BLOCK.findall(page.read_text()):
-        if language == "python":
-            exec(compile(code, str(page), "exec"), names)
-            continue
-        for line in code.splitlines():
-            command, _, redirect = line.partition(" > ")
-            program, *arguments = shlex.split(command, comments=True)
-            assert program == "option-zoo"
-            output = cli(*arguments)
-            if redirect:
-                (tmp_path / redirect).write_text(output, encoding="utf-8")
+
+    def run_command(line):
+        command, _, redirect = line.partition(" > ")
+        program, *arguments = shlex.split(command, comments=True)
+        assert program == "option-zoo"
+        output = cli(*arguments)
+        if redirect:
+            (tmp_path / redirect).write_text(output, encoding="utf-8")
+
+    def run(text):
+        if "learn(20_000)" in text:
+            monkeypatch.setattr("stable_baselines3.PPO.learn", lambda model, steps: model)
+        names = {}
+        for language, code in BLOCK.findall(text):
+            if language == "python":
+                exec(compile(code, "example", "exec"), names)
+            else:
+                for line in code.splitlines():
+                    run_command(line)
+
+    return run
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_code_blocks_run(page, run_blocks):
+    run_blocks(page.read_text("utf-8"))
+
+
+@pytest.mark.parametrize(
+    "page", slow_except(sorted(page.name for page in RELEASED.iterdir()), "adapting.md", "logs.md")
+)
+def test_the_released_manual_still_runs(page, run_blocks):
+    text = (RELEASED / page).read_text("utf-8")
+    for old, new in UPGRADES.get(page, {}).items():
+        assert old in text
+        assert new in (ROOT / "CHANGELOG.md").read_text("utf-8")
+        text = text.replace(old, new)
+    run_blocks(text)
 
 
 @pytest.mark.parametrize(
@@ -123,23 +151,6 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
-# By `general` and the importers, and not in recipes.
-WRITTEN_BY_US = Bank, Ensemble, Geometry, Inner, LastOutput, Program
-
-
-def keys_of(annotation, outer=()):
-    if annotation in outer or annotation in WRITTEN_BY_US:  # A feature may hold a feature.
-        return set()
-    fields = getattr(annotation, "model_fields", {})
-    inner = [*typing.get_args(annotation), *(field.annotation for field in fields.values())]
-    if not getattr(annotation, "__module__", "").startswith(
-        ("option_zoo", "typing", "types", "builtins")
-    ):
-        return set()  # Kinds that other tests add.
-    inner += vars(annotation).get("kinds", {}).values() if isinstance(annotation, type) else ()
-    return set(fields).union(*(keys_of(each, (*outer, annotation)) for each in inner))
-
-
 def explained_in(text):
     """The names that stand as code in a sentence or a table. An example alone explains nothing."""
     prose = re.sub(r"^```.*?^```", "", text, flags=re.DOTALL | re.MULTILINE)
@@ -151,15 +162,41 @@ def test_a_word_in_passing_is_no_documentation():
     assert explained_in(text) == {"rate", "a", "b"}
 
 
-def test_every_recipe_key_and_public_name_is_documented():
-    names = {page.stem: explained_in(page.read_text("utf-8")) for page in MANUAL}
+def test_every_public_name_is_documented():
     members = {name for each in (option_zoo.Options, option_zoo.Policy) for name in dir(each)}
-    wanted = {
-        # A learned termination is written as its network, so "logit" is never typed.
-        "training": keys_of(recipe.Recipe) - {"logit"} | keys_of(NaturalGradient),
-        "goals": keys_of(Graph) | keys_of(Hindsight),
-        "few-episodes": keys_of(Motion) | keys_of(Planner),
-        "any-task": keys_of(General),
-        "api": {*option_zoo.__all__, *(name for name in members if name[0] != "_")},
-    }
-    assert {page: keys - names[page] for page, keys in wanted.items() if keys - names[page]} == {}
+    wanted = {*option_zoo.__all__, *(name for name in members if name[0] != "_")}
+    assert wanted - explained_in((ROOT / "docs/api.md").read_text("utf-8")) == set()
+
+
+def test_every_setting_and_recipe_key_has_a_meaning():
+    missing = []
+    for group in settings.schemas().values():
+        for name, schema in group.items():
+            if schema.__module__.startswith("option_zoo"):  # Other tests add kinds of their own.
+                missing += [] if settings.summary_of(schema) else [name]
+                missing += [
+                    f"{name}.{x['key']}" for x in settings.keys_of(schema) if not x["meaning"]
+                ]
+    assert missing == [], "Put a docstring under the field, or a line in training/keys.toml."
+
+
+def test_no_meaning_outlives_its_key():
+    def below(schema):
+        for each in schema.__subclasses__():
+            yield each
+            yield from below(each)
+
+    settings.schemas()
+    meanings = tomllib.loads((ROOT / "training/keys.toml").read_text("utf-8"))
+    for name in meanings.keys() - {"internal"}:
+        alike = [each for each in below(Schema) if name in (each.__name__, "Schema")]
+        assert meanings[name].keys() <= {"_"}.union(*(each.model_fields for each in alike)), name
+
+
+def test_the_command_prints_defaults_meanings_and_inner_tables(cli):
+    assert "warm_start" in cli("settings")
+    assert "inner_steps = 2\n    The updates of the inner loop." in cli("settings", "famp")
+    keys = {x["key"]: x for x in json.loads(cli("settings", "recipe", "--json"))["keys"]}
+    assert keys["model.fields.NAME.stop"]["required"]
+    assert keys["benchmark.evaluation_episodes"]["default"] == 100
+    assert "Did you mean 'general'" in cli("settings", "genral", status=1)

@@ -9,7 +9,7 @@ import typer
 
 from option_zoo.base import OptionZooError
 from option_zoo.base.errors import OptionZooWarning, printable
-from option_zoo.cli import bring, browse, deploy, learn, share, use, watch
+from option_zoo.cli import bring, browse, deploy, learn, settings, share, use, watch
 
 app = typer.Typer(
     help="Trained hierarchical-RL skills, and the runtime that puts them to work.",
@@ -21,6 +21,7 @@ app.command("list")(browse.list_checkpoints)
 app.command("import")(bring.import_policies)
 for command in (
     browse.info,
+    settings.settings,
     use.adapt,
     use.evaluate,
     learn.benchmark,

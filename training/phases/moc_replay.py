@@ -17,12 +17,14 @@ from option_zoo.base.seeds import generator
 from option_zoo.learning.hindsight import HindsightReplay
 from option_zoo.learning.maths.option_critic import arrival
 from option_zoo.learning.replay import Transitions
-from option_zoo.methods.hindsight import LEAST_LOG_PRIOR
 from option_zoo.rollout.episodes import Episodes
 
 from ..base.trainer import Context, trains
 from .goal_tasks import GoalPhase, GoalTasks, episode_figures
 from .off_policy import OffPolicy, ReplayPhase
+
+# The least log-probability that counts against an option, so that evidence can still raise it.
+LEAST_LOG_PRIOR = -6.0
 
 
 class Approach(Schema):
