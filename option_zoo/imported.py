@@ -11,7 +11,9 @@ from option_zoo.importers.assembling import Assembly
 from option_zoo.importers.skill import Skill
 from option_zoo.options import Options
 from option_zoo.rollout.binding import record_of
-from option_zoo.rollout.introspection import AnyEnv, describe_robot
+from option_zoo.rollout.fitting import Accepted
+from option_zoo.rollout.introspection import AnyEnv
+from option_zoo.rollout.robots import describe_robot
 from option_zoo.runtime.spec.config import Adaptation, Config
 from option_zoo.storage.card import render_card
 from option_zoo.storage.folder import CARD
@@ -25,6 +27,9 @@ def from_policies(
     duration: int = 10,
     name: str = "imported",
     description: str = "",
+    postures: Mapping[str, Any] | None = None,
+    control_period: float | None = None,
+    action_limits: str | None = None,
 ) -> Options:
     """Make an option of each policy. Each is run beside its source before it is accepted.
 
@@ -35,13 +40,18 @@ def from_policies(
         duration: The steps between decisions.
         name: The checkpoint's name.
         description: A sentence for its card.
+        postures: Those outside which a controller faults, as in `{"upright": {"tilt": (0, 1)}}`.
+            By default, those that our own options state, or else that we know for `env`'s robot.
+        control_period: As for `adapt`, where options of ours were made for another period.
+        action_limits: As for `adapt`, where options of ours were made for other limits.
     """
     named = isinstance(policies, Mapping) and all(isinstance(x, str) and x for x in policies)
     if not (named and policies):
         raise OptionZooError(
             f"Give each policy a name, as in {{'walk': 'walk.onnx'}}; got {policies!r:.80}."
         )
-    duration, assembly = whole_number("duration", duration, 1, 2**24), Assembly(env)
+    duration = whole_number("duration", duration, 1, 2**24)
+    assembly = Assembly(env, Accepted(control_period, action_limits))
     with own_settings(), np.errstate(all="ignore"):
         for option, given in policies.items():
             try:
@@ -56,6 +66,8 @@ def from_policies(
         "description": description,
         "architecture": hierarchy.architecture,
         "robot": describe_robot(env),
+        "sensors": assembly.sensors(),
+        "postures": assembly.postures() if postures is None else postures,
         "env": record,
         "adaptation": Adaptation(method="general"),
         "provenance": origin | {"sources": assembly.records},

@@ -12,6 +12,7 @@ from option_zoo.base.process import torch_defaults
 from option_zoo.importers.skill import SingleOption
 from option_zoo.policy import Adaptable
 from option_zoo.rollout.binding import bind
+from option_zoo.rollout.fitting import Accepted
 from option_zoo.rollout.option_env import OptionEnv
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.spec.config import Config
@@ -46,16 +47,24 @@ class Options(Adaptable):
         """One of the options, as a source for `from_policies`."""
         return SingleOption(self, name)
 
-    def as_env(self, env: gym.Env[Any, Any], *, deterministic: bool = False) -> gym.Env[Any, Any]:
+    def as_env(
+        self,
+        env: gym.Env[Any, Any],
+        *,
+        deterministic: bool = False,
+        control_period: float | None = None,
+        action_limits: str | None = None,
+    ) -> gym.Env[Any, Any]:
         """`env` with the options as its actions: one step runs one option to its end.
 
         The reward is the sum over those steps. `info` gives `option_length` and `option_rewards`.
+        `control_period` and `action_limits` are as for `adapt`.
         """
         if isinstance(env, gym.vector.VectorEnv):
             raise OptionZooError("as_env takes one Env. Wrap each, then put them in a VectorEnv.")
-        return OptionEnv(
-            env, bind(self.config, self.hierarchy, env, options_only=True).hierarchy, deterministic
-        )
+        accepted = Accepted(control_period, action_limits)
+        bound = bind(self.config, self.hierarchy, env, options_only=True, accepted=accepted)
+        return OptionEnv(env, bound.hierarchy, deterministic)
 
     def action_distribution(self, obs: Any) -> "Distribution":
         """Each option's distribution over actions, with batch shape [observations, options]."""

@@ -20,8 +20,10 @@ from option_zoo.rollout.collapse import with_findings
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.rollout.evaluation import Evaluation, evaluate
 from option_zoo.rollout.fields import Bounds, Fields
+from option_zoo.rollout.fitting import Accepted
 from option_zoo.rollout.input_check import InputCheck
 from option_zoo.rollout.introspection import AnyEnv
+from option_zoo.rollout.repeats import check_repeats, counting_repeats
 from option_zoo.runtime.actor import Actor, Noises, Steer
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.ops import Given
@@ -49,6 +51,8 @@ class Adaptable(Modelled):
         fields: Fields | None = None,
         bounds: Bounds | None = None,
         max_episode_steps: int | None = None,
+        control_period: float | None = None,
+        action_limits: str | None = None,
         progress: bool = True,
         callback: Callable[[dict[str, Any]], object] | None = None,
     ) -> "Policy":
@@ -68,6 +72,10 @@ class Adaptable(Modelled):
                 checkpoint's fields, that says where the field is to be found.
             bounds: The range of those values: `(low, high)`, or one such pair for each field.
             max_episode_steps: Cuts episodes at this length.
+            control_period: Accepts an environment with this period, in seconds, though the options
+                were made for another.
+            action_limits: What other action limits mean, where the environment does not tell:
+                "clip" if the units are the same, or "rescale" if one range stands for the other.
             progress: Shows a progress bar on stderr.
             callback: Called with each new row of `Policy.history`.
 
@@ -78,7 +86,14 @@ class Adaptable(Modelled):
         budget = Budget.of(episodes, steps, self.config.adaptation.episodes)
         ranged = getattr(method, "needs_bounds", method != "general")
         bound = bind(
-            self.config, self.hierarchy, env, fields, bounds, options_only=True, ranged=ranged
+            self.config,
+            self.hierarchy,
+            env,
+            fields,
+            bounds,
+            options_only=True,
+            ranged=ranged,
+            accepted=Accepted(control_period, action_limits),
         )
         if bound.lacking and self.config.history:
             warn(
@@ -153,12 +168,16 @@ class Policy(Adaptable, PolicyView):
         discount: float = 1.0,
         max_episode_steps: int | None = None,
         compare: bool = False,
+        control_period: float | None = None,
+        action_limits: str | None = None,
     ) -> Evaluation:
         """Run fresh episodes, reset with `seed`, `seed + 1` and so on.
 
         `compare` runs them again under a uniform high-level policy, and for each option alone.
+        `control_period` and `action_limits` are as for `adapt`.
         """
-        hierarchy = bind(self.config, self.hierarchy, env).hierarchy
+        accepted = Accepted(control_period, action_limits)
+        config, hierarchy, *_ = bind(self.config, self.hierarchy, env, accepted=accepted)
 
         def run(steer: Steer | None) -> Evaluation:
             actor = Actor(
@@ -167,7 +186,10 @@ class Policy(Adaptable, PolicyView):
             return evaluate(actor, env, episodes, seed, discount, max_episode_steps)
 
         with own_settings():
-            InputCheck(hierarchy).of_episodes((result := run(None)).episodes)
+            with counting_repeats(env) as calls:
+                result = run(None)
+            check_repeats(config.name, config.robot, calls.repeats)
+            InputCheck(hierarchy).of_episodes(result.episodes)
             return with_findings(
                 result, hierarchy, run if compare else None, evaluation_generator(seed)
             )

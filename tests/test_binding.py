@@ -1,11 +1,9 @@
 """Fitting options to an environment: spaces, fields, bounds and other robots."""
 
-import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
-from gymnasium.wrappers import RescaleAction, TransformObservation
-from tiny import Corridor, Repeat, Scripted, left_and_right, make_options, same_tensors
+from tiny import Corridor, Scripted, left_and_right, make_options, same_tensors
 
 from option_zoo import OptionZooError, OptionZooWarning, load_policy, make_env
 
@@ -127,42 +125,3 @@ def test_states_outside_the_range_warn_and_bounds_mend_it():
 def test_bad_fields_and_bounds(arguments, message):
     with pytest.raises(OptionZooError, match=message):
         left_and_right().adapt(Corridor(), **arguments)
-
-
-def test_another_robot_warns_with_both_values():
-    env = make_env("option_zoo/AntMaze-v0")
-    options = make_options(env)
-    assert options.config.robot.actuators[:2] == ("hip_4", "ankle_4")
-    stock = make_env(
-        "Ant-v5",
-        exclude_current_positions_from_observation=False,
-        include_cfrc_ext_in_observation=False,
-    )
-    with pytest.warns(OptionZooWarning, match=r"0\.05 s, not 0\.025 s.*0\.91\d* kg, not 37\.6"):
-        options.adapt(stock, episodes=0)
-
-
-def test_only_wrappers_that_change_signals_warn():
-    harmless = gym.wrappers.RecordEpisodeStatistics(gym.wrappers.TransformReward(Corridor(), abs))
-    left_and_right().adapt(harmless, episodes=0)
-    with pytest.warns(OptionZooWarning, match="TransformObservation"):
-        left_and_right().adapt(TransformObservation(Corridor(), abs, None), episodes=0)
-
-
-def test_rescaled_actions_are_mapped():
-    env = RescaleAction(Corridor(), np.float32(0), np.float32(10))
-    with pytest.warns(OptionZooWarning, match="RescaleAction.*Box.0, 10"):
-        policy = left_and_right().adapt(env)
-    assert policy.evaluate(env).mean_return > 1.3
-
-
-@pytest.mark.parametrize("batched", [False, True])
-def test_repeated_actions_lengthen_the_recorded_period(batched):
-    inner = Repeat(Corridor(length=18))
-    env = gym.vector.SyncVectorEnv([lambda: inner]) if batched else inner
-    with pytest.warns(OptionZooWarning) as caught:
-        policy = left_and_right().adapt(env)
-    assert "period is 0.4 s, not 0.1 s" in str(caught[1].message)
-    further = policy.adapt(env, episodes=4)
-    assert policy.config.robot.control_period == further.config.robot.control_period == 0.4
-    assert "step" not in vars(inner) | vars(inner.unwrapped)

@@ -64,7 +64,9 @@ def hold_to_the_contract(controller, observations, rng):
         assert (np.float32(low) <= action).all() and (action <= np.float32(high)).all()
         assert out.option.item() in range(-out.fault.astype(int).item(), count)
         assert not m.simulation.action.impossible(out.action).any()
-        if out.fault.item() and (intact or not np.isnan(on_fault).any()):
+        # Servos ease into and out of a fault of posture, which test_postures.py follows.
+        easing = m.eases and out.next_state[0, -len(last) - 1] > 0
+        if out.fault.item() and not easing and (intact or not np.isnan(on_fault).any()):
             np.testing.assert_allclose(
                 action, np.where(np.isnan(on_fault), last, on_fault), atol=slack.max(), rtol=1e-6
             )
@@ -137,7 +139,7 @@ def test_a_wrapper_may_have_changed_what_is_possible(tmp_path):
     env = gym.wrappers.TransformObservation(
         option_zoo.make_env("option_zoo/AntMaze-v0"), lambda x: 2 * x, None
     )
-    with pytest.warns(option_zoo.OptionZooWarning, match="wrappers"):
+    with pytest.warns(option_zoo.OptionZooWarning, match="TransformObservation changes"):
         policy = option_zoo.load(ANT).adapt(env, episodes=0)
     policy.export_onnx(tmp_path / "c.onnx", wrappers_in_controller=True)
     assert File(tmp_path / "c.onnx")(env.reset()[0])["fault"] == 0

@@ -13,7 +13,7 @@ from gymnasium.wrappers import NormalizeObservation, RescaleAction
 from tiny import KINDS, Corridor, File, Repeat, Scripted, left_and_right, make_options, select
 from tiny_goals import Point, compass
 
-from option_zoo import OptionZooError, OptionZooWarning, Policy, evaluate_onnx
+from option_zoo import OptionZooError, Policy, evaluate_onnx
 from option_zoo.export import write
 
 
@@ -269,7 +269,7 @@ def test_wrappers_need_the_users_word(export):
     env.update_running_mean = False
     export(left_and_right().adapt(env), wrappers_in_controller=True)
 
-    repeated = left_and_right().adapt(Repeat(Corridor()))
+    repeated = left_and_right().adapt(Repeat(Corridor()), control_period=0.4)
     assert export(repeated, wrappers_in_controller=True).json("control_period") == 0.4
 
 
@@ -299,8 +299,9 @@ def test_scoring_refuses_what_does_not_fit(export, tmp_path):
         evaluate_onnx(path, gym.make("option_zoo/Taxi-v0"))
     with pytest.raises(OptionZooError, match="Did you mean 'move'"):
         evaluate_onnx(path, Corridor(), sensor_noise={"moev": 1})
-    with pytest.warns(OptionZooWarning, match="Repeat"):
+    with pytest.raises(OptionZooError, match="period is 0.4 s, not 0.1 s"):
         evaluate_onnx(path, Repeat(Corridor()))
+    assert len(evaluate_onnx(path, Repeat(Corridor()), control_period=0.4).episodes.rewards) == 50
     model = onnx.load(path)
     del model.metadata_props[:]
     onnx.save(model, path)

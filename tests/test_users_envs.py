@@ -17,7 +17,7 @@ from tiny import Corridor, Scripted, left_and_right, make_options, same_tensors
 
 from option_zoo import OptionZooError, OptionZooWarning, make_env
 from option_zoo.envs.fetch import FetchVectorEnv, is_plain_fetch
-from option_zoo.rollout.introspection import describe_robot
+from option_zoo.rollout.robots import describe_robot
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:(Adapting has not|The budget was|The method .gradient)"

@@ -9,7 +9,7 @@ import torch
 from option_zoo import Options
 from option_zoo.base.schema import parse
 from option_zoo.learning.model.hierarchy import OptionsModel
-from option_zoo.rollout.introspection import describe_robot
+from option_zoo.rollout.robots import describe_robot
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.spec.config import Adaptation, Config, Provenance
 from option_zoo.storage.weights import digest

@@ -34,6 +34,14 @@ AllowImport = Annotated[
         help="Let the model's recipe or environment import its module, or read its files.",
     ),
 ]
+ControlPeriod = Annotated[
+    float | None,
+    typer.Option(help="Accept an environment with this period, in seconds, and not the options'."),
+]
+ActionLimits = Annotated[
+    str | None,
+    typer.Option(help="What other limits mean: clip (the same units) or rescale (the same range)."),
+]
 MaxEpisodeSteps = Annotated[int | None, typer.Option(help="Cut episodes at this length.")]
 
 

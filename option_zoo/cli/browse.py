@@ -11,7 +11,7 @@ from option_zoo.rollout.columns import described_runs
 from option_zoo.storage.card import describe_parts, score_rows
 from option_zoo.storage.folder import read_config
 from option_zoo.storage.results import read_results
-from option_zoo.storage.zoo import list_models, locate
+from option_zoo.storage.zoo import list_models, locate, postures_of
 
 
 def list_checkpoints(
@@ -44,6 +44,7 @@ def info(source: Source, json: Json = False) -> None:
     config = read_config(folder)
     layout, origin, results = config.architecture, config.provenance, read_results(folder, config)
     fields = layout.observation.fields
+    usual = f"{config.adaptation.method}, {config.adaptation.episodes} episodes"
     rows = [
         [config.kind, f"{config.name}@v{config.version}  {config.description}"],
         ["option names", ", ".join(layout.option_names)],
@@ -56,7 +57,8 @@ def info(source: Source, json: Json = False) -> None:
         ["actions", f"{layout.action}: {', '.join(config.robot.actuators)}"],
         ["control period", f"{p:g} s" if (p := config.robot.control_period) else "unknown"],
         *([name.lower(), f"{kind} on {reads}"] for name, kind, reads in describe_parts(layout)),
-        ["adapts by", f"{config.adaptation.method}, {config.adaptation.episodes} episodes"],
+        *([f"posture {name}", x.describe()] for name, x in postures_of(config).items()),
+        ["adapts by", config.method or usual],
         ["trained by", f"{origin.algorithm} on {origin.env}, {origin.steps:,} steps"],
         *([x.option, f"{x.origin}; licence: {x.license or 'not stated'}"] for x in origin.sources),
         *(["adapted for", f"{row.episodes} episodes"] for row in config.history[-1:]),

@@ -102,6 +102,7 @@ def describe_controller(metadata: Metadata) -> str:
         ["inputs", inputs],
         ["outputs", f"action [1, {len(metadata.actuators)}], next_state, option, decided, fault"],
         ["options", ", ".join(metadata.option_names)],
+        *([f"posture {name}", x.describe()] for name, x in metadata.postures.items()),
         *(["your code does", name] for name in metadata.wrappers),
         *([key, str(value)] for key, value in metadata.user.items()),
     ]

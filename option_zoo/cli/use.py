@@ -1,5 +1,6 @@
 """`adapt` and `evaluate`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,9 @@ import typer
 import option_zoo
 from option_zoo.base.paths import user_path
 from option_zoo.cli.arguments import (
+    ActionLimits,
     AllowImport,
+    ControlPeriod,
     EnvArgs,
     EnvId,
     Json,
@@ -25,8 +28,15 @@ from option_zoo.cli.arguments import (
 from option_zoo.cli.deploy import is_controller, per_name, read_metadata
 from option_zoo.cli.rescue import rescuing
 from option_zoo.envs import outside_reach
-from option_zoo.runtime.spec.config import EnvRecord
+from option_zoo.export.metadata import Simulation
+from option_zoo.rollout.introspection import task_wrappers
+from option_zoo.runtime.spec.config import Config, EnvRecord
 from option_zoo.storage.folder import check_replaceable
+
+
+def recorded(model: Config | Simulation) -> EnvRecord | None:
+    """Its environment. Formats 1 to 4 name the wrappers only as the robot's."""
+    return model.env and model.env.replace(wrappers=model.env.wrappers or model.robot.wrappers)
 
 
 def open_env(
@@ -39,16 +49,24 @@ def open_env(
 ) -> gym.Env[Any, Any]:
     """The environment that the flags name; with none of them, the one on record."""
     kwargs = key_values(arguments) | ({} if task is None else {"task": task})
-    if id is None:
-        if known is None:
-            raise option_zoo.OptionZooError("Name the environment with --env ID.")
-        if not allowed and (reach := outside_reach(known.id, {} if kwargs else known.kwargs)):
-            raise option_zoo.OptionZooError(
-                f"The environment on record would {reach}, which only you may ask for. If you "
-                "trust it, pass --allow-import. Or name the environment with --env ID."
-            )
-        id, kwargs = known.id, kwargs or known.kwargs
-    return option_zoo.make_env(id, **{**kwargs, **extra})
+    if id is not None:
+        return option_zoo.make_env(id, **{**kwargs, **extra})
+    if known is None:
+        raise option_zoo.OptionZooError("Name the environment with --env ID.")
+    if not allowed and (reach := outside_reach(known.id, {} if kwargs else known.kwargs)):
+        raise option_zoo.OptionZooError(
+            f"The environment on record would {reach}, which only you may ask for. If you "
+            "trust it, pass --allow-import. Or name the environment with --env ID."
+        )
+    env = option_zoo.make_env(known.id, **{**(kwargs or known.kwargs), **extra})
+    if lacking := Counter(known.wrappers) - Counter(task_wrappers(env)):
+        env.close()
+        raise option_zoo.OptionZooError(
+            f"It was made in {known.id} wrapped in {', '.join(lacking)}, which is another task "
+            "than the bare environment's. Name a function that makes it, with --env "
+            f"MODULE:FUNCTION. For the bare one, pass --env {known.id}."
+        )
+    return env
 
 
 def adapt(
@@ -90,6 +108,8 @@ def adapt(
     ] = None,
     allow_import: AllowImport = False,
     max_episode_steps: MaxEpisodeSteps = None,
+    control_period: ControlPeriod = None,
+    action_limits: ActionLimits = None,
     quiet: Quiet = False,
     json: Json = False,
 ) -> None:
@@ -101,15 +121,15 @@ def adapt(
     how = method_from(start, method, method_arg)
     if logs:
         given = {"env": env, "env-arg": env_arg, "task": task, "episodes": episodes, "steps": steps}
-        refuse_flags(
-            given | {"fields": fields, "bounds": bounds}, "with --logs, which needs no environment"
-        )
+        given |= {"fields": fields, "bounds": bounds}
+        given |= {"control-period": control_period, "action-limits": action_limits}
+        refuse_flags(given, "with --logs, which needs no environment")
         with rescuing(start, out) as done:
             done.append(policy := start.update(logs, method=how, **reading(column, reward)))
     else:
         refuse_flags({"columns": column, "reward": reward}, "without --logs")
         with (
-            open_env(start.config.env, env, env_arg, task, allow_import) as environment,
+            open_env(recorded(start.config), env, env_arg, task, allow_import) as environment,
             rescuing(start, out) as done,
         ):
             policy = start.adapt(
@@ -121,6 +141,8 @@ def adapt(
                 fields=fields_from(fields),
                 bounds=bounds_from(bounds),
                 max_episode_steps=max_episode_steps,
+                control_period=control_period,
+                action_limits=action_limits,
                 progress=not quiet,
             )
             done.append(policy)
@@ -141,12 +163,14 @@ def evaluate(
     ] = False,
     discount: float = 1.0,
     max_episode_steps: MaxEpisodeSteps = None,
+    control_period: ControlPeriod = None,
+    action_limits: ActionLimits = None,
     sensor_noise: Annotated[
         str | None, typer.Option(help="For .onnx: a standard deviation, or FIELD=STD pairs.")
     ] = None,
     action_delay: Annotated[int | None, typer.Option(help="For .onnx: in steps.")] = None,
     log: Annotated[
-        Path | None, typer.Option(help="For .onnx: write a log, as a robot would.")
+        Path | None, typer.Option(help="For .onnx: write a new log, as a robot would.")
     ] = None,
     allow_import: AllowImport = False,
     json: Json = False,
@@ -157,6 +181,8 @@ def evaluate(
         "seed": seed,
         "discount": discount,
         "max_episode_steps": max_episode_steps,
+        "control_period": control_period,
+        "action_limits": action_limits,
     }
     if is_controller(source):
         metadata = read_metadata(source)
@@ -164,7 +190,9 @@ def evaluate(
         if metadata.noise != "none":
             refuse_flags({"deterministic": deterministic or None}, "for a file that takes noise")
         names, noise = metadata.option_names, per_name("--sensor-noise", sensor_noise) or 0.0
-        with open_env(metadata.simulation.env, env, env_arg, task, allow_import) as environment:
+        with open_env(
+            recorded(metadata.simulation), env, env_arg, task, allow_import
+        ) as environment:
             result = option_zoo.evaluate_onnx(
                 source,
                 environment,
@@ -178,7 +206,7 @@ def evaluate(
         refuse_flags(given, "except for an exported .onnx file")
         policy = option_zoo.load_policy(source)
         names = policy.option_names
-        with open_env(policy.config.env, env, env_arg, task, allow_import) as environment:
+        with open_env(recorded(policy.config), env, env_arg, task, allow_import) as environment:
             result = policy.evaluate(
                 environment, deterministic=deterministic, compare=compare, **protocol
             )

@@ -9,7 +9,9 @@ import typer
 
 import option_zoo
 from option_zoo.cli.arguments import (
+    ActionLimits,
     AllowImport,
+    ControlPeriod,
     EnvArgs,
     EnvId,
     Json,
@@ -18,7 +20,8 @@ from option_zoo.cli.arguments import (
     Task,
     report,
 )
-from option_zoo.cli.use import open_env
+from option_zoo.cli.use import open_env, recorded
+from option_zoo.rollout.fitting import Accepted
 
 
 def plot(
@@ -36,6 +39,8 @@ def plot(
     episodes: int = 5,
     seed: int = 0,
     max_episode_steps: MaxEpisodeSteps = None,
+    control_period: ControlPeriod = None,
+    action_limits: ActionLimits = None,
     field: Annotated[str | None, typer.Option(help="The field to draw as the position.")] = None,
     allow_import: AllowImport = False,
     json: Json = False,
@@ -52,8 +57,16 @@ def plot(
         from option_zoo.pictures.behaviour import Behaviour
 
         policy = option_zoo.load_policy(sources[0])
-        with open_env(policy.config.env, env, env_arg, task, allow_import) as environment:
-            behaviour = Behaviour(policy, environment, episodes, seed, max_episode_steps, field)
+        with open_env(recorded(policy.config), env, env_arg, task, allow_import) as environment:
+            behaviour = Behaviour(
+                policy,
+                environment,
+                episodes,
+                seed,
+                max_episode_steps,
+                field,
+                Accepted(control_period, action_limits),
+            )
             figure = getattr(behaviour, kind)()
     figures.save(figure, out)
     report({"out": str(out)}, json, f"Wrote {out}.")
@@ -72,6 +85,8 @@ def play(
     seed: int = 0,
     deterministic: Annotated[bool, typer.Option("--deterministic", help="Do not sample.")] = False,
     max_episode_steps: MaxEpisodeSteps = None,
+    control_period: ControlPeriod = None,
+    action_limits: ActionLimits = None,
     speed: Annotated[float, typer.Option(help="As a multiple of real time.")] = 1.0,
     width: Annotated[int, typer.Option(help="In pixels.")] = 480,
     allow_import: AllowImport = False,
@@ -88,7 +103,7 @@ def play(
             raise option_zoo.OptionZooError(f"There is no display, and {out} exists. Pass --out.")
         print(f"There is no display, so the video goes to {out}.", file=sys.stderr)
     environment = open_env(
-        policy.config.env, env, env_arg, task, allow_import, render_mode="rgb_array"
+        recorded(policy.config), env, env_arg, task, allow_import, render_mode="rgb_array"
     )
     with environment, suppress(video.WindowClosed):
         result = video.play(
@@ -102,6 +117,7 @@ def play(
             max_episode_steps=max_episode_steps,
             speed=speed,
             width=width,
+            accepted=Accepted(control_period, action_limits),
         )
         text = f"Mean return {result.mean_return:.4g}." + (f" Wrote {out}." if out else "")
         report({"out": out and str(out), **result.summary()}, json, text)

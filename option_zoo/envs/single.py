@@ -27,6 +27,8 @@ class OneRobot(gym.Env[Any, Array]):
             "dt",
             "max_episode_steps",
             "maze",
+            "joint_names",
+            "rest_action",
             "compute_reward",
             "compute_terminated",
         ):

@@ -4,14 +4,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from option_zoo.export.metadata import Metadata
+from option_zoo.export.metadata import USUAL_PERIOD, Metadata
 from option_zoo.export.ops import GraphOps
 from option_zoo.runtime.actor import given
 from option_zoo.runtime.graph_step import decide
 from option_zoo.runtime.hierarchy import Hierarchy, Parts
 from option_zoo.runtime.spec.ops import Value
+from option_zoo.runtime.spec.postures import suited_options
 from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.runtime.spec.spaces import LARGEST_FLOAT
+
+RECOVERY = 0.5  # The seconds over which outputs regain their speed after a fault of posture.
 
 
 def build(hierarchy: Hierarchy, metadata: Metadata) -> bytes:
@@ -19,7 +22,11 @@ def build(hierarchy: Hierarchy, metadata: Metadata) -> bytes:
 
 
 class _Builder:
-    """The state is `predict`'s, then, if it is needed, the last action less the neutral one."""
+    """The state is `predict`'s and then, where they are needed, the caution and the last action.
+
+    The caution is 1 outside the options' postures, and fades afterwards. The last action is kept
+    less the neutral one.
+    """
 
     def __init__(self, hierarchy: Hierarchy, metadata: Metadata) -> None:
         self._layout, self._metadata = hierarchy.architecture, metadata
@@ -65,6 +72,23 @@ class _Builder:
             good &= ops.op("ReduceMax", self._inputs["option_mask"]) > 0.5
         return good
 
+    def _out_of_posture(self, seen: Value, option: Value) -> Value:
+        ops, layout = self._ops, self._layout
+        postures, names = self._metadata.postures, layout.option_names
+        suited = suited_options(ops, postures, layout.observation, names)(seen)
+        active = option == ops.constant(range(layout.count))
+        return ops.sum(ops.to_float(active & suited)) < 0.5
+
+    def _ease(self, action: Value, last: Value, upset: Value, fault: Value) -> tuple[Value, Value]:
+        """The action, no further from the last than the caution allows, and the new caution."""
+        ops, size = self._ops, self._layout.state_size
+        caution = self._state(size, size + 1)
+        caution = ops.where(self._within(caution, 0, 1), caution, 0)
+        fading = (self._metadata.control_period or USUAL_PERIOD) / RECOVERY
+        caution = ops.where(upset, 1, ops.where(fault, caution, ops.maximum(caution - fading, 0)))
+        change = self._metadata.per_actuator("gentle_change") / ops.maximum(caution, 1e-6)
+        return ops.clip(action, last - change, last + change), caution
+
     def controller(self) -> bytes:
         ops, metadata, layout, parts = self._ops, self._metadata, self._layout, self._parts
         place, size = {c: i for i, c in enumerate(metadata.source_columns)}, layout.state_size
@@ -94,7 +118,7 @@ class _Builder:
         state, previous = self._state(0, size), self._state(0, 1)
         sound = self._all(self._within(state, *layout.state_limits())) & self._whole(previous)
         if limited := metadata.state_size > size:
-            last = self._state(size, metadata.state_size) + neutral
+            last = self._state(size + metadata.eases, metadata.state_size) + neutral
             known = self._within(
                 last, *np.array(limits) + 1e-5 * (1 + np.abs(limits)) * [[-1], [1]]
             )
@@ -103,13 +127,25 @@ class _Builder:
             change = metadata.per_actuator("max_change", np.inf)
             action = ops.clip(action, last - change, last + change)
             on_fault = last if np.isnan(on_fault).any() else on_fault
-        fault = ops.op("Not", self._inputs_are_good() & sound)
-        action = ops.clip(ops.where(fault, on_fault, action), *limits)
-        # A fault keeps a sound state, and starts afresh from any other.
-        state = ops.where(fault, ops.where(sound, state, 0), ops.concat(memory))
+        if metadata.eases:
+            sound &= self._within(self._state(size, size + 1), 0, 1)
+        good = self._inputs_are_good() & sound
+        fault = ops.op("Not", good)
+        # A fault keeps a sound state. It starts afresh from any other, and after an upset.
+        kept = ops.where(sound, state, 0)
+        if metadata.postures:
+            upset = good & self._out_of_posture(seen, option)
+            fault, kept = fault | upset, ops.where(upset, 0, kept)
+        action, extras = ops.where(fault, on_fault, action), []
+        if metadata.eases:
+            action, caution = self._ease(action, last, upset, fault)
+            extras.append(caution)
+        action = ops.clip(action, *limits)
+        extras += [action - neutral] * limited
+        state = ops.where(fault, kept, ops.concat(memory))
         outputs = {
             "action": (action, len(neutral)),
-            "next_state": (ops.concat([state, *[action - neutral] * limited]), metadata.state_size),
+            "next_state": (ops.concat([state, *extras]), metadata.state_size),
             "option": (ops.columns([0])(state) - 1, 1),
             "decided": (ops.where(fault, 0, ops.to_float(decided)), 1),
             "fault": (ops.to_float(fault), 1),

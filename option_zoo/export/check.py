@@ -8,6 +8,8 @@ from option_zoo.export.metadata import Metadata
 from option_zoo.runtime.actor import Actor, given
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.ops import NUMPY
+from option_zoo.runtime.spec.ops import Function
+from option_zoo.runtime.spec.postures import suited_options
 
 STEPS = 80
 
@@ -27,8 +29,9 @@ def _first_difference(
     metadata, layout, actor = controller.metadata, hierarchy.architecture, Actor(hierarchy, None)
     source, scale, offset = (metadata.per_actuator(n) for n in ("source", "scale", "offset"))
     change = metadata.per_actuator("max_change", np.inf)
+    suited, upset = _suited(hierarchy, metadata), False
     for t, obs in enumerate(plausible_observations(hierarchy, metadata, rng)[:, None]):
-        if t % (STEPS // 2) == 0:
+        if upset or t % (STEPS // 2) == 0:
             state, memory = controller.initial_state(), np.zeros((1, layout.state_size), np.float32)
             action = metadata.per_actuator("neutral")
         elif t % 5 == 0:  # Visit every option, and end it soon, however rare that is otherwise.
@@ -38,13 +41,23 @@ def _first_difference(
         wanted, decided = actor.step(obs, memory, given(noise, NUMPY.columns, noise.size))
         state, target = found.next_state, offset + scale * wanted.ravel()[source]
         action = np.clip(target, action - change, action + change)
-        if found.fault.item():
-            return f"it reported a fault at step {t}"
+        upset = not suited(obs)[0, int(memory[0, 0]) - 1]
+        if found.fault.item() != upset:
+            return f"it {'missed' if upset else 'reported'} a fault at step {t}"
+        if upset:
+            continue
         if (found.option.item(), found.decided.item()) != (memory[0, 0] - 1, decided[0]):
             return f"it chose options differently from predict at step {t}"
         if not (abs(found.action[0] - action) <= 1e-4 * np.maximum(abs(scale), abs(action))).all():
             return f"its action at step {t} was {found.action[0]}, not {action}"
     return None
+
+
+def _suited(hierarchy: Hierarchy, metadata: Metadata) -> Function:
+    layout = hierarchy.architecture
+    if not metadata.postures:
+        return lambda obs: np.ones((len(obs), layout.count), bool)
+    return suited_options(NUMPY, metadata.postures, layout.observation, layout.option_names)
 
 
 def plausible_observations(
@@ -61,6 +74,12 @@ def plausible_observations(
             if values is not None:
                 obs[:, layout.observation.columns(*feature.fields)[: values.shape[1]]] = values
     layout.chooser.example(rng, layout, hierarchy.part(layout.chooser.kind), obs)
+    postures = list(metadata.postures.values())
+    for row in np.flatnonzero(~_suited(hierarchy, metadata)(obs).all(1)):
+        posture = postures[row % len(postures)]
+        obs[row, layout.observation.columns(posture.orientation)] = posture.example()
+    for posture in postures[:1]:  # The last step is on its back.
+        obs[-1, layout.observation.columns(posture.orientation)] = 0, 1, 0, 0
     for slot in metadata.fields:
         run = obs[:, slot.source :][:, : slot.size]
         run[:] = run.clip(*slot.limits(slot.size))

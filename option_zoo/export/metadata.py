@@ -10,11 +10,13 @@ from pydantic import NonNegativeInt, PositiveInt
 from option_zoo.base import Array, OptionZooError, Schema, parse
 from option_zoo.runtime.spec.config import EnvRecord
 from option_zoo.runtime.spec.parts import AnyHead
+from option_zoo.runtime.spec.postures import Posture
 from option_zoo.runtime.spec.robot import Robot
 from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.runtime.spec.spaces import ObservationSpec
 
 CONTRACT_VERSION = 1
+USUAL_PERIOD = 0.02  # Seconds, for speeds in a controller whose period is not known.
 _PLAIN_TEXT = ("checkpoint", "checkpoint_sha256", "policy_id", "log_id", "noise")
 
 
@@ -43,6 +45,8 @@ class Actuator(Schema):
     # The gains of the position servo whose target it is, if it is one.
     kp: float | None = None
     kd: float | None = None
+    # The most that a servo's target moves in a step while the robot is outside its postures.
+    gentle_change: float | None = None
 
 
 class Simulation(Schema):
@@ -65,6 +69,7 @@ class Metadata(Schema):
     fields: tuple[Slot, ...]
     actuators: tuple[Actuator, ...]
     option_names: tuple[str, ...]
+    postures: dict[str, Posture] = {}  # noqa: RUF012
     state_size: PositiveInt
     option_mask: bool
     noise: Literal["none", "options", "all"]
@@ -79,6 +84,11 @@ class Metadata(Schema):
     def source_columns(self) -> list[int]:
         """For each value of `obs`, its place in the environment's flat observation."""
         return [slot.source + i for slot in self.fields for i in range(slot.size)]
+
+    @property
+    def eases(self) -> bool:
+        """Whether outputs move gently into and out of a fault of posture."""
+        return any(each.gentle_change for each in self.actuators)
 
     def per_actuator(self, name: str, missing: float = np.nan) -> Array:
         values = (getattr(actuator, name) for actuator in self.actuators)

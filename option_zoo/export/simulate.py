@@ -11,16 +11,19 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from option_zoo.base import Array, OptionZooError, suggest, warn, whole_number
+from option_zoo.base import Array, OptionZooError, suggest, whole_number
 from option_zoo.base.paths import Source, user_path
 from option_zoo.base.seeds import evaluation_generator
 from option_zoo.export.controller import Controller
 from option_zoo.export.metadata import Metadata
 from option_zoo.rollout.evaluation import Evaluation, evaluate
-from option_zoo.rollout.introspection import describe_robot, spaces_of
+from option_zoo.rollout.fitting import Accepted, Setup, fit, warn_of_differences
+from option_zoo.rollout.introspection import spaces_of
+from option_zoo.rollout.repeats import check_repeats, counting_repeats
+from option_zoo.rollout.robots import examine
 from option_zoo.runtime.heads import action_of
-from option_zoo.runtime.spec.robot import differences
-from option_zoo.runtime.spec.spaces import leaves_of
+from option_zoo.runtime.ops import NUMPY
+from option_zoo.runtime.spec.spaces import ObservationSpec, leaves_of
 from option_zoo.storage.atomic import check_writable, write_file, writing
 from option_zoo.storage.parsing import as_text
 
@@ -31,13 +34,20 @@ class _Driver:
     recalled, remember = 0, None
 
     def __init__(
-        self, controller: Controller, sensor_std: Array, delay: int, rng: np.random.Generator
+        self,
+        controller: Controller,
+        setup: Setup,
+        sensor_std: Array,
+        delay: int,
+        rng: np.random.Generator,
     ) -> None:
         self._controller, self._std, self._delay, self._rng = controller, sensor_std, delay, rng
         metadata = controller.metadata
-        self.observation, self.action = metadata.simulation.observation, metadata.simulation.action
+        self.observation, self.action = setup.observation, setup.action
         self.option_count, self.for_env = len(metadata.option_names), self.action.limiter()
-        self._columns = metadata.source_columns
+        made_for = metadata.simulation
+        self._to_own, self._from_own = made_for.action.to_own(NUMPY), self.action.from_own(NUMPY)
+        self._columns = _columns(made_for.observation, setup.observation)[metadata.source_columns]
         self._scale, self._offset, self._neutral, source = map(
             metadata.per_actuator, ("scale", "offset", "neutral", "source")
         )
@@ -66,7 +76,14 @@ class _Driver:
 
     def act(self, obs: Array, option: Array) -> Array:
         action = ((self._in_flight.popleft() - self._offset) / self._scale)[self._env_order]
-        return self.action.recorded(action[None])
+        return self.action.recorded(self._from_own(self._to_own(action[None])))
+
+
+def _columns(made_for: ObservationSpec, found: ObservationSpec) -> Array:
+    """Where each value of the one flat observation lies in the other."""
+    columns = np.concatenate([found.offset(e.key) + np.arange(e.size) for e in made_for.entries])
+    columns[made_for.columns(*made_for.fields)] = found.columns(*made_for.fields)
+    return columns
 
 
 def evaluate_onnx(
@@ -80,23 +97,29 @@ def evaluate_onnx(
     sensor_noise: float | Mapping[str, float] = 0.0,
     action_delay: int = 0,
     log: Source | None = None,
+    control_period: float | None = None,
+    action_limits: str | None = None,
 ) -> Evaluation:
     """Score a controller file, as `Policy.evaluate` scores a policy.
 
     `sensor_noise` is the standard deviation of Gaussian noise on every value, or on some fields by
-    name. Actions arrive `action_delay` steps late. `log` is a file for `Policy.update`.
+    name. Actions arrive `action_delay` steps late. `log` is a new file, for `Policy.update`.
+    `control_period` and `action_limits` are as for `adapt`.
     """
     controller = Controller.open(user_path(path))
-    _check_env(controller.metadata, env, str(path))
+    setup = _fit(controller.metadata, env, str(path), Accepted(control_period, action_limits))
     if log is not None:
         _check_log(user_path(log))
     driver = _Driver(
         controller,
+        setup,
         _sensor_std(controller.metadata, sensor_noise),
         whole_number("action_delay", action_delay),
         evaluation_generator(seed),
     )
-    result = evaluate(driver, env, episodes, seed, discount, max_episode_steps)
+    with counting_repeats(env) as calls:
+        result = evaluate(driver, env, episodes, seed, discount, max_episode_steps)
+    check_repeats(str(path), setup.robot, calls.repeats)
     if log is not None:
         batch, table = result.episodes, io.StringIO()
         writer = csv.writer(table, lineterminator="\n")
@@ -106,6 +129,7 @@ def evaluate_onnx(
             driver.rows, batch.rewards, batch.terminated, batch.truncated, strict=True
         ):
             writer.writerow([name, *(f"{x:.9g}" for x in (*row, *end))])
+        _check_log(user_path(log))  # A robot may have begun one meanwhile.
         write_file(user_path(log), table.getvalue().encode())
     return result
 
@@ -114,29 +138,39 @@ def _check_log(path: Path) -> None:
     check_writable(path.parent)
     with writing(path):
         if path.exists() and path.stat().st_size:
-            with path.open("rb") as file:
-                if file.read(7) != b"policy,":
-                    raise OptionZooError(f"{path} exists and is not a log. Name another file.")
+            raise OptionZooError(f"{path} exists, and a log is never overwritten. Name a new file.")
 
 
-def _check_env(metadata: Metadata, env: gym.Env, source: str) -> None:
+def _fit(metadata: Metadata, env: gym.Env, source: str, accepted: Accepted) -> Setup:
     (observations, actions), made_for = spaces_of(env), metadata.simulation
     if not isinstance(env, gym.Env):
         raise OptionZooError("A controller file drives one robot: pass an Env, not a VectorEnv.")
-    keys = {entry.key for entry in made_for.observation.entries}
+    spec, head, space = made_for.observation, made_for.action, action_of(actions)
+    keys = {entry.key for entry in spec.entries}
     every = [entry for _, entry, _ in leaves_of(observations) if entry]
     offered = [entry for entry in every if entry.key in keys] or every
-    wanted, found = (
-        f"{sorted((e.key or 'observation', e.shape) for e in entries)} and acts in {action}"
-        for entries, action in (
-            (made_for.observation.entries, made_for.action),
-            (offered, action_of(actions)),
-        )
+    wanted, given = (
+        sorted((e.key or "observation", e.shape) for e in each) for each in (spec.entries, offered)
     )
-    if wanted != found:
-        raise OptionZooError(f"{source} observes {wanted}, but the environment observes {found}.")
-    if notes := differences(made_for.robot, describe_robot(env).filled_from(made_for.robot)):
-        warn(f"This may not be the robot that {source} was made for: {'; '.join(notes)}.")
+    drivable = head == space if head.choices else not space.choices and head.size == space.size
+    if wanted != given or not drivable:
+        raise OptionZooError(
+            f"{source} observes {wanted} and acts in {head}, but the environment observes {given} "
+            f"and acts in {space}."
+        )
+    elements = {
+        slot.name: [slot.elements[i] for i in field.order or range(len(slot.elements))]
+        for slot in metadata.fields
+        if slot.elements and (field := spec.fields.get(slot.name))
+    }
+    before, found = Setup(made_for.robot, spec, head), examine(env)
+    try:
+        setup = fit(before, elements, found, spec, space, accepted)
+    except OptionZooError as error:
+        raise OptionZooError(f"{source} does not fit this environment: {error}") from None
+    read = [slot.name for slot in metadata.fields if slot.read]
+    warn_of_differences(source, before, setup.robot, found, read)
+    return setup
 
 
 def _sensor_std(metadata: Metadata, noise: float | Mapping[str, float]) -> Array:

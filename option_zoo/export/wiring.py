@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError, suggest
-from option_zoo.export.metadata import Actuator, Metadata, Simulation, Slot
+from option_zoo.export.metadata import USUAL_PERIOD, Actuator, Metadata, Simulation, Slot
 from option_zoo.rollout.columns import described_runs, log_columns
+from option_zoo.rollout.limits import wiring_of
 from option_zoo.runtime.spec.config import Config
 from option_zoo.runtime.spec.robot import Robot
 from option_zoo.storage.weights import Weighted, options_id, policy_id
+from option_zoo.storage.zoo import postures_of, robot_of
 
 PerActuator = float | Sequence[float] | Mapping[str, float]
 
+GENTLE_SPEED = 4.0  # Radians a second, of targets while the robot is outside its postures.
 _NOISE = {False: "none", "none": "none", "options": "options", True: "all", "all": "all"}
 
 
@@ -38,14 +41,15 @@ class ExportOptions:
 
 
 def wire(policy: Weighted, settings: ExportOptions) -> Metadata:
-    layout, robot = (config := policy.config).architecture, config.robot
+    layout, robot = (config := policy.config).architecture, robot_of(config)
     _check_wrappers(robot, settings.wrappers_in_controller)
     if not isinstance(settings.noise, bool | str) or settings.noise not in _NOISE:
         raise OptionZooError(f"noise must be False, 'options' or 'all', not {settings.noise!r}.")
     noise, (uniform, normal) = _NOISE[settings.noise], layout.action.draws
     slots = _slots(config, settings.fields, settings.drop_unread)
     actuators = _actuators(config, settings)
-    remembers = any(each.max_change or each.on_fault == "hold" for each in actuators)
+    eases = any(each.gentle_change for each in actuators)
+    remembers = eases or any(each.max_change or each.on_fault == "hold" for each in actuators)
     try:
         user = json.loads(
             json.dumps(dict(settings.metadata or {}), allow_nan=False, default=_plain)
@@ -62,7 +66,8 @@ def wire(policy: Weighted, settings: ExportOptions) -> Metadata:
         fields=slots,
         actuators=actuators,
         option_names=layout.option_names,
-        state_size=layout.state_size + remembers * len(actuators),
+        postures=postures_of(config),
+        state_size=layout.state_size + eases + remembers * len(actuators),
         option_mask=settings.option_mask,
         noise=noise,
         uniform_noise={"none": 0, "options": 2, "all": 2 + uniform}[noise],
@@ -113,7 +118,8 @@ def _order(label: str, given: Sequence[str], known: Sequence[str]) -> list[str]:
 
 def _slots(config: Config, order: Sequence[str] | None, drop_unread: bool) -> tuple[Slot, ...]:
     spec = config.architecture.observation
-    runs, read = spec.partition(), set(spec.columns(*config.architecture.read_fields))
+    watched = (each.orientation for each in postures_of(config).values())
+    runs, read = spec.partition(), set(spec.columns(*config.architecture.read_fields, *watched))
     names = list(runs) if order is None else _order("fields", order, list(runs))
     needed = [name for name, run in runs.items() if read.intersection(run)]
     if absent := [name for name in needed if name not in names]:
@@ -146,6 +152,15 @@ def _values(label: str, given: Any, names: list[str], default: Any) -> Array:
     )
 
 
+def _rest(config: Config) -> Array | None:
+    """The neutral action. For servos it is a pose that the options or the robot state."""
+    head, robot = config.architecture.action, config.robot
+    if head.rest_pose() is None and robot.rest:
+        return np.clip(robot.rest, *head.limits())
+    guessed = head.rest_pose() is None and robot.kp and head.bounded().any()
+    return None if guessed else head.neutral()
+
+
 def _actuators(config: Config, settings: ExportOptions) -> tuple[Actuator, ...]:
     space, own = config.architecture.action, config.robot.actuators
     for name in ("actuators", "action_scale", "action_offset", "max_action_change"):
@@ -161,9 +176,21 @@ def _actuators(config: Config, settings: ExportOptions) -> tuple[Actuator, ...]:
     if not scale.all() or (change <= 0).any():
         raise OptionZooError("action_scale must not be 0, and max_action_change must be above 0.")
     low, high = np.sort(offset + scale * np.array(space.limits())[:, source], axis=0)
-    neutral = offset + scale * space.neutral()[source]
+    rest = _rest(config)
+    neutral = np.full(len(names), np.nan) if rest is None else offset + scale * rest[source]
     hold = isinstance(settings.fault_action, str) and settings.fault_action == "hold"
     fault = _values("fault_action", None if hold else settings.fault_action, names, neutral)
+    if np.isnan(fault).any():
+        raise OptionZooError(
+            "The actions are the targets of position servos, and no rest pose is known for them. "
+            "The middle of their ranges is not safe. Give every target for a fault, with "
+            "fault_action=[...] (--fault-action), or set env.rest_action and adapt again."
+        )
+    neutral = fault if rest is None else neutral
+    gentle = np.zeros(len(names))
+    if config.robot.kp and postures_of(config):
+        step = GENTLE_SPEED * (config.robot.control_period or USUAL_PERIOD)
+        gentle = step * np.abs(scale * wiring_of(space).scale[source])
     if space.impossible(fault[None]).any():
         raise OptionZooError(f"fault_action is {fault[0]:g}, which is not one of {space}.")
     for i in np.flatnonzero((fault < low) | (fault > high)):
@@ -183,6 +210,7 @@ def _actuators(config: Config, settings: ExportOptions) -> tuple[Actuator, ...]:
             source=source[i],
             kp=config.robot.kp[source[i]] if config.robot.kp else None,
             kd=config.robot.kd[source[i]] if config.robot.kd else None,
+            gentle_change=gentle[i] or None,
         )
         for i, name in enumerate(names)
     )

@@ -1,6 +1,5 @@
 """Several skills as one hierarchy."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -11,9 +10,11 @@ from option_zoo.importers.converting import ROWS, Tensors, convert, verify
 from option_zoo.importers.inputs import Features, Piece, numbers, statistics
 from option_zoo.importers.opening import open_source
 from option_zoo.importers.skill import Skill
+from option_zoo.importers.source import Source
+from option_zoo.rollout.fitting import Accepted
 from option_zoo.rollout.introspection import AnyEnv, spaces_of
 from option_zoo.rollout.locating import usable_entries
-from option_zoo.runtime.bank import Inner
+from option_zoo.runtime.bank import Bank, Inner
 from option_zoo.runtime.features import Select
 from option_zoo.runtime.heads import action_of
 from option_zoo.runtime.hierarchy import Hierarchy, prefixed
@@ -22,14 +23,18 @@ from option_zoo.runtime.program import WIDEST, Program
 from option_zoo.runtime.recall import MOST_FRAMES
 from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.config import SourceRecord
+from option_zoo.runtime.spec.postures import Posture
+from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.runtime.spec.spaces import Field, ObservationSpec, leaves_of
 from option_zoo.runtime.terminations import FixedLength
+from option_zoo.storage.zoo import known_robot
 
 NOISE = 0.01  # Of sampled actions, in units of a source's output, or less in a narrow space.
 
 
 class Assembly:
-    def __init__(self, env: AnyEnv) -> None:
+    def __init__(self, env: AnyEnv, accepted: Accepted) -> None:
+        self._accepted = accepted
         self._env, (observations, actions) = env, spaces_of(env)
         entries, self._action = (
             usable_entries(observations, set())[0],
@@ -44,6 +49,9 @@ class Assembly:
         self._programs: dict[tuple[Program, int], int] = {}
         self._members: dict[str, dict[str, Any]] = {}
         self.records: list[SourceRecord] = []
+        self._rest: tuple[float, ...] = ()
+        self._sensors: dict[Field, Sensor] = {}
+        self._postures: dict[tuple[str, Posture], list[str]] = {}  # The options that each is for.
 
     def add(self, name: str, skill: Skill) -> None:
         action, features = self._action, self._features
@@ -54,7 +62,7 @@ class Assembly:
             raise OptionZooError("its action_scale must not be 0.")
         if offset.any() or (scale != 1).any():
             action.require_continuous("action_scale or action_offset")
-        source = open_source(skill, self._spec, self._env)
+        source = open_source(skill, self._spec, self._env, self._accepted)
         pieces = features.pieces(source.inputs if skill.inputs is None else skill.inputs)
         if (width := frames * sum(each.width for each in pieces)) > WIDEST:
             raise OptionZooError(f"it would read {width:,} values, and the limit is {WIDEST:,}.")
@@ -73,12 +81,39 @@ class Assembly:
             "scale": scale.tolist(),
             "offset": offset.tolist(),
         }
+        if source.rest and not self._rest:
+            self._rest = tuple((offset + scale * source.rest).tolist())
+        self._sensors |= dict(source.sensors)
+        self._add_postures(name, source)
         facts = {"option": name, "origin": source.origin, "sha256": source.sha256}
         facts |= {
             "credit": skill.credit or source.credit,
             "license": skill.license or source.license,
         }
         self.records.append(parse(SourceRecord, facts, "its credit or licence"))
+
+    def _add_postures(self, option: str, source: Source) -> None:
+        """Its own or, if it states none, those of the environment's robot."""
+        postures = source.postures
+        if postures is None:
+            spec, fields = self._env.unwrapped.spec, self._spec.fields
+            known = known_robot(spec.id if spec else "").postures.items()
+            postures = [(k, fields[x.orientation], x) for k, x in known if x.orientation in fields]
+        for name, field, posture in postures:
+            own = posture.replace(orientation=self._features.name(field), options=())
+            self._postures.setdefault((name, own), []).append(option)
+
+    def postures(self) -> dict[str, Posture]:
+        found: dict[str, Posture] = {}
+        for (name, posture), options in self._postures.items():
+            unique = f"{name}_{len(found)}" if name in found else name
+            every = len(options) == len(self._members)
+            found[unique] = posture if every else posture.replace(options=options)
+        return found
+
+    def sensors(self) -> dict[str, Sensor]:
+        fields = self._features.fields | self._spec.fields
+        return {name: self._sensors[each] for name, each in fields.items() if each in self._sensors}
 
     def _typical(self, piece: Piece) -> Array:
         """Rows to check a skill on: one-hots where it reads one, and NaN where anything will do."""
@@ -96,17 +131,21 @@ class Assembly:
             each | {"columns": [i if i >= 0 else features.size - 1 - i for i in each["columns"]]}
             for each in self._members.values()
         ]
-        bank: Mapping[str, Any] = {
-            "kind": "bank",
-            "inputs": tuple(features.starts),
-            "features": features.size,
-            "members": members,
-            "programs": [program for program, _ in self._programs],
-            "shapes": [each.shape for each in self._tensors.values()],
-        }
+        bank = parse(
+            Bank,
+            {
+                "inputs": tuple(features.starts),
+                "features": features.size,
+                "members": members,
+                "programs": [program for program, _ in self._programs],
+                "shapes": [each.shape for each in self._tensors.values()],
+                "rest": self._rest,
+            },
+            "The imported options",
+        )
         layout = {
             "observation": self._spec.replace(fields=features.fields | whole),
-            "action": self._action.unsquashed(tuple(members[0]["offset"])),
+            "action": bank.driving(self._action),
             "option_names": tuple(self._members),
             "sub_policy": bank,
             "termination": FixedLength(steps=duration),

@@ -49,14 +49,18 @@ class Features:
             return Piece(self._action.width, LastOutput())
         if isinstance(given, str | slice) or _is_run(given):
             field = place_of("inputs", given, self._spec)
-            name = field.key or "observation"
-            name += "" if self._spec.fields[name] == field else f"_{field.start}_{field.stop}"
-            self.fields[name] = field
-            return Piece(field.size, Select(fields=(name,)))
+            return Piece(field.size, Select(fields=(self.name(field),)))
         constants = numbers(
             given, None, "each of its inputs must be a key, a slice, (key, slice), LAST_OUTPUT or"
         )
         return Piece(len(constants), None, tuple(constants.tolist()))
+
+    def name(self, field: Field) -> str:
+        """Makes it one of `fields`."""
+        name = field.key or "observation"
+        name += "" if self._spec.fields[name] == field else f"_{field.start}_{field.stop}"
+        self.fields[name] = field
+        return name
 
     def add(self, feature: Feature, width: int) -> range:
         if feature not in self.starts:

@@ -7,14 +7,21 @@ import numpy as np
 from option_zoo.base import Array, OptionZooError, suggest
 from option_zoo.importers.source import Source
 from option_zoo.rollout.binding import bind
+from option_zoo.rollout.columns import described_runs
+from option_zoo.rollout.fitting import Accepted
 from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.runtime.actor import Actor, always
 from option_zoo.runtime.graph_step import decide
 from option_zoo.runtime.hierarchy import Parts
+from option_zoo.runtime.spec.config import Config
+from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.storage.weights import Weighted
+from option_zoo.storage.zoo import postures_of
 
 
-def open_ours(source: Weighted, option: str | None, env: AnyEnv | None) -> Source:
+def open_ours(
+    source: Weighted, option: str | None, env: AnyEnv | None, accepted: Accepted
+) -> Source:
     """With no `env`, the skill's inputs are taken for the source's own flat observation."""
     config, hierarchy, names = source.config, source.hierarchy, source.option_names
     if option is None and config.kind == "options" and len(names) > 1:
@@ -26,13 +33,14 @@ def open_ours(source: Weighted, option: str | None, env: AnyEnv | None) -> Sourc
         raise OptionZooError(f"{config.name} has no option {option!r}. {suggest(option, names)}")
     number = None if option is None and len(names) > 1 else names.index(option or names[0])
     if env is not None:
-        hierarchy = bind(config, hierarchy, env, options_only=number is not None).hierarchy
+        alone = number is not None
+        config, hierarchy, *_ = bind(config, hierarchy, env, options_only=alone, accepted=accepted)
     layout, spec, inputs = hierarchy.architecture, hierarchy.architecture.observation, None
     columns = list(range(spec.size))
     if env is not None:
         fields = layout.read_fields if number is None else layout.sub_policy.fields
         inputs = [(x.key, slice(x.start, x.stop)) for x in map(spec.fields.__getitem__, fields)]
-        columns = spec.columns(*fields)
+        columns = [column for name in fields for column in sorted(spec.columns(name))]
     size = layout.state_size if number is None else layout.recalled
 
     def trace(ops: Any, x: Any) -> Any:
@@ -66,7 +74,8 @@ def open_ours(source: Weighted, option: str | None, env: AnyEnv | None) -> Sourc
     origin = (
         f"a policy over {whole}" if number is None else f"the option {names[number]} of {whole}"
     )
-    earlier = config.provenance.sources
+    earlier, rest = config.provenance.sources, layout.action.rest_pose()
+    described = {} if env is None else _described(config, number)
     return Source(
         origin,
         trace,
@@ -76,4 +85,19 @@ def open_ours(source: Weighted, option: str | None, env: AnyEnv | None) -> Sourc
         credit=", ".join(dict.fromkeys(x.credit for x in earlier if x.credit)) or None,
         license=source._license,
         sha256=config.checkpoint_sha256 or config.weights_sha256,
+        rest=() if rest is None else tuple(rest.tolist()),
+        **described,
     )
+
+
+def _described(config: Config, number: int | None) -> dict[str, Any]:
+    """The `sensors` and `postures` of one option, or of a policy over them all."""
+    layout = config.architecture
+    places = {name: field.replace(order=()) for name, field in layout.observation.fields.items()}
+    sensors = [(places[k], sensor) for k, sensor in described_runs(config).items() if k in places]
+    names = set(layout.option_names if number is None else [layout.option_names[number]])
+    own = {k: x for k, x in postures_of(config).items() if names & set(x.options or names)}
+    # A policy with one option that runs anywhere may itself run anywhere.
+    bounded = names <= {name for each in own.values() for name in each.options or names}
+    postures = [(k, places[x.orientation], x) for k, x in own.items() if bounded]
+    return {"sensors": [each for each in sensors if each[1] != Sensor()], "postures": postures}

@@ -6,6 +6,9 @@ from typing import Any
 
 from option_zoo.base import Array
 from option_zoo.runtime.spec.ops import Function
+from option_zoo.runtime.spec.postures import Posture
+from option_zoo.runtime.spec.sensors import Sensor
+from option_zoo.runtime.spec.spaces import Field
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,9 @@ class Source:
     The rows are the steps of one episode. A source with `state` finds so many values at the end of
     x, and adds their next values to its outputs. `inputs` are what it reads if the user does not
     say, and `normalizer` is the one that it was trained under. `origin` is for the card.
+
+    `rest` is its neutral action, if it states one. `sensors` and `postures` say what the values
+    at some places of the environment's observation mean, and which of them it is for.
     """
 
     origin: str
@@ -26,3 +32,6 @@ class Source:
     credit: str | None = None
     license: str | None = None
     sha256: str | None = None
+    rest: tuple[float, ...] = ()
+    sensors: Sequence[tuple[Field, Sensor]] = ()
+    postures: Sequence[tuple[str, Field, Posture]] | None = None

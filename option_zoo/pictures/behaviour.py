@@ -19,6 +19,7 @@ from option_zoo.policy import Policy
 from option_zoo.rollout.binding import bind
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.rollout.evaluation import evaluate
+from option_zoo.rollout.fitting import Accepted
 from option_zoo.runtime.actor import Actor, always
 from option_zoo.runtime.ops import NUMPY
 
@@ -33,9 +34,11 @@ class Behaviour:
     seed: int = 0
     max_episode_steps: int | None = None
     field: str | None = None
+    accepted: Accepted | None = None
 
     def __post_init__(self) -> None:
-        self._hierarchy = bind(self.policy.config, self.policy.hierarchy, self.env)[1]
+        bound = bind(self.policy.config, self.policy.hierarchy, self.env, accepted=self.accepted)
+        self._hierarchy = bound.hierarchy
         self._scene = scene_for(self.env, self._hierarchy.architecture, self.field)
         self._names = self.policy.option_names
 

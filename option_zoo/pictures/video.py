@@ -9,7 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from option_zoo.base import Array, OptionZooError, suggest, whole_number
 from option_zoo.base.seeds import evaluation_generator
@@ -19,6 +19,7 @@ from option_zoo.pictures.figures import check_output, colour
 from option_zoo.policy import Policy
 from option_zoo.rollout.binding import bind
 from option_zoo.rollout.evaluation import Evaluation, evaluate
+from option_zoo.rollout.fitting import Accepted
 from option_zoo.runtime.actor import Actor, always
 from option_zoo.storage.atomic import write_file
 
@@ -42,9 +43,10 @@ def play(
     max_episode_steps: int | None = None,
     speed: float = 1.0,
     width: int = 480,
+    accepted: Accepted | None = None,
 ) -> Evaluation:
     """`env` renders "rgb_array". `option`, a name or a number, runs that one alone."""
-    config, hierarchy, *_ = bind(policy.config, policy.hierarchy, env)
+    config, hierarchy, *_ = bind(policy.config, policy.hierarchy, env, accepted=accepted)
     names, width = policy.option_names, whole_number("width", width, 64, 4096) // 2 * 2
     choices = {**{str(i): i for i in range(len(names))}, **{n: i for i, n in enumerate(names)}}
     if option is not None and option not in choices:
@@ -88,8 +90,16 @@ def _labelled(frame: Array, width: int, name: str, fill: str) -> Image.Image:
     image = Image.new("RGB", (width, height + bar), fill)
     image.paste(Image.fromarray(frame).resize((width, height), Image.Resampling.BOX), (0, bar))
     font = ImageFont.load_default(bar * 0.7)
-    ImageDraw.Draw(image).text((width / 2, bar / 2), name, "white", font, anchor="mm")
+    ImageDraw.Draw(image).text((width / 2, bar / 2), name, ink_on(fill), font, anchor="mm")
     return image
+
+
+def ink_on(fill: str) -> str:
+    """Black or white, whichever has the higher contrast by WCAG 2. That is 4.5 to 1 at least."""
+    shares = np.array(ImageColor.getrgb(fill)[:3]) / 255
+    linear = np.where(shares <= 0.04045, shares / 12.92, ((shares + 0.055) / 1.055) ** 2.4)
+    luminance = linear @ (0.2126, 0.7152, 0.0722)
+    return "black" if (luminance + 0.05) / 0.05 > 1.05 / (luminance + 0.05) else "white"
 
 
 def _screen(out: Path | None, fps: float) -> Any:

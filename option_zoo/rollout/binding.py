@@ -18,17 +18,19 @@ from option_zoo.rollout.fields import (
     place_of,
     without_state,
 )
-from option_zoo.rollout.introspection import AnyEnv, describe_robot, origin_of, spaces_of
+from option_zoo.rollout.fitting import Accepted, Setup, fit, warn_of_differences
+from option_zoo.rollout.introspection import AnyEnv, origin_of, spaces_of, task_wrappers
 from option_zoo.rollout.locating import counterpart, locate_fields, usable_entries
+from option_zoo.rollout.robots import examine
 from option_zoo.runtime.heads import action_of
 from option_zoo.runtime.hierarchy import Hierarchy, prefixed
 from option_zoo.runtime.networks import Mlp
 from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.config import Config, EnvRecord
 from option_zoo.runtime.spec.parts import Head
-from option_zoo.runtime.spec.robot import differences, same_body
+from option_zoo.runtime.spec.robot import Robot, same_body
 from option_zoo.runtime.spec.spaces import Field, ObservationSpec
-from option_zoo.storage.zoo import bundled_configs
+from option_zoo.storage.zoo import bundled_configs, postures_of, robot_of, sensors_of
 
 
 class Bound(NamedTuple):
@@ -51,29 +53,35 @@ def bind(
     *,
     options_only: bool = False,
     ranged: bool = True,
+    accepted: Accepted | None = None,
 ) -> Bound:
     """The same options on `env`'s spaces. New `fields` or `bounds` reset the high-level policy.
 
     With `options_only`, the environment need not offer what the high-level policy reads.
     """
     old, tensors, (observations, actions) = config.architecture, hierarchy.tensors, spaces_of(env)
-    robot = describe_robot(env).filled_from(config.robot)
+    found, trained, postures = examine(env), robot_of(config), postures_of(config)
+    needed = old.option_fields if options_only else old.read_fields
+    needed += tuple(each.orientation for each in postures.values())
     try:
         spec, chosen, left_out = _observed(
             old, observations, {} if fields is None else as_mapping(fields), fields is not None
         )
-        _check_fit(
-            old,
-            spec,
-            action := old.sub_policy.driving(action_of(actions)),
-            old.option_fields if options_only else old.read_fields,
-        )
-        if fields is None and not same_body(config.robot, robot):
+        _check_fit(old, spec, space := action_of(actions), needed)
+        if fields is None and not same_body(trained, found.robot):
             _check_lengths(old, spec)
     except _Misfit as error:
         raise OptionZooError(
-            f"{config.name} does not fit this environment: {error} {_others(env)}"
+            f"{config.name} does not fit this environment: {error} {_others(env, found.robot)}"
         ) from None
+    elements = {name: sensor.elements for name, sensor in sensors_of(config).items()}
+    before = Setup(trained, old.observation, old.action)
+    try:
+        robot, spec, action = fit(before, elements, found, spec, space, accepted or Accepted())
+    except OptionZooError as error:
+        raise OptionZooError(f"{config.name} does not fit this environment: {error}") from None
+    # A field that is named where it already is keeps its joints' order.
+    chosen = {k: _in_order(field, spec.fields.get(k)) for k, field in chosen.items()}
     lacking = () if chosen else tuple(x for x in old.high_level.fields if x not in spec.fields)
     fitted: dict[str, Any] = {"observation": spec, "action": action}
     if chosen or lacking:
@@ -89,16 +97,17 @@ def bind(
         scales = {"mean": (low + high) / 2, "std": (high - low) / 2}
         tensors = hierarchy.option_tensors() | prefixed("high_level", scales)
 
-    notes = differences(config.robot, robot)
-    if architecture.action != old.action:
-        how = "clipped" if old.sub_policy.frozen else "mapped"
-        notes.append(f"its actions are {architecture.action}, not {old.action}, so ours are {how}")
-    if notes:
-        warn(f"This may not be the robot that {config.name} was made for: {'; '.join(notes)}.")
+    warn_of_differences(config.name, before, robot, found, old.option_fields)
     if left_out and spec.entries != old.observation.entries:
         warn(f"The policy reads no images or text, so it leaves out {', '.join(left_out)}.")
-    config = config.replace(architecture=architecture, robot=robot, env=record_of(env))
+    config = config.replace(
+        architecture=architecture, robot=robot, postures=postures, env=record_of(env)
+    )
     return Bound(config, Hierarchy.new(architecture, tensors), tuple(chosen), lacking)
+
+
+def _in_order(field: Field, known: Field | None) -> Field:
+    return known if known is not None and known.replace(order=()) == field else field
 
 
 class _Misfit(OptionZooError):
@@ -161,11 +170,8 @@ def _observed(
 def _check_fit(
     old: Architecture, spec: ObservationSpec, action: Head, needed: Sequence[str]
 ) -> None:
-    problems = (
-        []
-        if action.stands_for(old.action)
-        else [f"expected the actions {old.action}, found {action}"]
-    )
+    drivable = old.sub_policy.driving(action).stands_for(old.action.own)
+    problems = [] if drivable else [f"expected the actions {old.action}, found {action}"]
     absent = {name: old.observation.fields[name] for name in needed if name not in spec.fields}
     keys = [entry.key for entry in spec.entries]
     for entry in (e for e in old.observation.entries if e.key in {f.key for f in absent.values()}):
@@ -179,7 +185,7 @@ def _check_fit(
     advice = ""
     if absent and not absent.keys() & old.option_fields:
         advice = " Only the high-level policy reads that, so adapt to this environment first."
-    elif absent and action.stands_for(old.action):
+    elif absent and drivable:
         (name, field), *_ = absent.items()
         place = f"slice({field.start}, {field.stop})"
         example = (
@@ -204,7 +210,7 @@ def _check_lengths(old: Architecture, spec: ObservationSpec) -> None:
             )
 
 
-def _others(env: AnyEnv) -> str:
+def _others(env: AnyEnv, robot: Robot) -> str:
     """Advice on the checkpoints in the zoo whose options do fit."""
     fitting, (observations, actions) = [], spaces_of(env)
     for name, config in bundled_configs().items():
@@ -212,7 +218,7 @@ def _others(env: AnyEnv) -> str:
             layout = config.architecture
             spec = _observed(layout, observations, {}, False)[0]
             _check_fit(layout, spec, action_of(actions), layout.option_fields)
-            if not same_body(config.robot, describe_robot(env)):
+            if not same_body(config.robot, robot):
                 _check_lengths(layout, spec)
             fitting.append(repr(name))
     train = "No checkpoint in the zoo fits it as it is: `option-zoo recipe` starts you on your own."
@@ -226,7 +232,7 @@ def record_of(env: AnyEnv) -> EnvRecord | None:
     kwargs = {key: value for key, value in origin[1].items() if key != "render_mode"}
     with suppress(TypeError, ValueError, AttributeError):
         text = json.dumps(kwargs, allow_nan=False, default=_as_json)
-        return EnvRecord(id=origin[0], kwargs=json.loads(text))
+        return EnvRecord(id=origin[0], kwargs=json.loads(text), wrappers=task_wrappers(env))
     return None
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from option_zoo.runtime.spec.config import Config
 from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.runtime.spec.spaces import ObservationSpec
@@ -20,8 +22,12 @@ def log_columns(
 
 
 def described_runs(config: Config) -> dict[str, Sensor]:
-    """For each run of the observation. A wrapper may have changed what values are possible."""
-    known, runs = sensors_of(config), config.architecture.observation.partition()
-    found = {k: x if (x := known.get(k)) and x.fits(len(v)) else Sensor() for k, v in runs.items()}
-    unranged = dict.fromkeys(("low", "high", "norm") if config.robot.wrappers else ())
-    return {name: sensor.replace(**unranged) for name, sensor in found.items()}
+    """For each run of the observation, in its order. A field that a wrapper changes has none."""
+    spec, known = config.architecture.observation, sensors_of(config)
+    found = {}
+    for name, run in spec.partition().items():
+        sensor, field = known.get(name, Sensor()), spec.fields.get(name)
+        if name in config.robot.changed_fields or not sensor.fits(len(run)):
+            sensor = Sensor()
+        found[name] = sensor.reordered(np.argsort(field.order)) if field and field.order else sensor
+    return found

@@ -1,4 +1,4 @@
-"""What an environment says about its robot: period, names, mass and wrappers. Never its task."""
+"""The layers of an environment: its wrappers, its spaces and its time limit."""
 
 import re
 from collections.abc import Iterator
@@ -9,28 +9,25 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 
 from option_zoo.base import OptionZooError
 from option_zoo.base.importing import ORIGIN
-from option_zoo.runtime.heads import action_of
-from option_zoo.runtime.spec.robot import Robot
 
 AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
 
-# Wrappers with a `step` of their own that pass observations and actions through as they are.
-_HARMLESS = {
+# Wrappers that change neither the robot nor what it is paid for.
+_BYSTANDERS = {
     "Autoreset",
-    "ClipReward",
     "DictInfoToList",
     "EndOnDivergence",
     "HumanRendering",
     "Monitor",
-    "NormalizeReward",
     "OrderEnforcing",
     "PassiveEnvChecker",
     "RecordEpisodeStatistics",
     "RecordVideo",
     "RenderCollection",
     "TimeLimit",
-    "TransformReward",
 }
+# Those with a `step` of their own that pass observations and actions through as they are.
+_HARMLESS = _BYSTANDERS | {"ClipReward", "NormalizeReward", "TransformReward"}
 
 
 def spaces_of(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
@@ -85,7 +82,7 @@ def _changes_signals(wrapper: Any) -> bool:
     return wrapper.__name__ not in _HARMLESS and all(wrapper.step is not x.step for x in steps)
 
 
-def _remote_wrappers(env: Any) -> dict[str, bool]:
+def remote_wrappers(env: Any) -> dict[str, bool]:
     """Those in an AsyncVectorEnv's processes that change signals, and whether each still adapts.
 
     They are known only by the names that a wrapper prints.
@@ -97,40 +94,23 @@ def _remote_wrappers(env: Any) -> dict[str, bool]:
         classes += each.__subclasses__()
     changing = {each.__name__ for each in classes if _changes_signals(each)}
     names = re.findall(r"<(\w+)", env.call("__str__")[0])
-    updating = bool(_core_attribute(env, "update_running_mean"))
+    updating = bool(core_attribute(env, "update_running_mean"))
     return {x: updating and "Normalize" in x for x in names if x in changing}
 
 
-def _core_attribute(core: Any, name: str) -> Any:
+def core_attribute(core: Any, name: str) -> Any:
     if isinstance(core, gym.vector.AsyncVectorEnv):
         return core.get_attr(name)[0] if core.call("has_wrapper_attr", name)[0] else None
     return getattr(getattr(core, "ant_env", core), name, None)  # Gymnasium-Robotics' AntMaze.
 
 
-def describe_robot(env: AnyEnv) -> Robot:
-    layers = list(layers_of(env))
-    period, model = (_core_attribute(layers[-1], name) for name in ("dt", "model"))
-    count = action_of(spaces_of(env)[1]).width
-    facts: dict[str, Any] = {"actuators": [f"action_{i}" for i in range(count)]}
-    if hasattr(model, "actuator_trnid"):
-        facts["joints"] = joints = [model.joint(i).name for i in range(model.njnt)]
-        facts["mass"] = round(float(model.body_mass.sum()), 6)
-        for i in range(count if model.nu == count else 0):
-            driven = joints[model.actuator_trnid[i, 0]] if model.actuator_trntype[i] == 0 else ""
-            facts["actuators"][i] = model.actuator(i).name or driven or f"action_{i}"
-        kp, (_, spring, damper) = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, :3].T
-        if model.nu == count and (kp > 0).all() and (spring == -kp).all():
-            facts |= {"kp": kp.tolist(), "kd": abs(damper).tolist()}
-    if len(set(facts["actuators"])) < count:  # Several actuators drive one joint.
-        facts["actuators"] = [f"action_{i}" for i in range(count)]
-    changing = [
-        (type(layer).__name__, getattr(layer, "update_running_mean", False))
-        for layer in filter(may_change_signals, layers)
-    ]
-    changing += _remote_wrappers(layers[-1]).items()
-    return Robot(
-        dt=round(period, 9) if isinstance(period, float) and period > 0 else None,
-        wrappers=tuple(name for name, _ in changing),
-        wrappers_still_updating=tuple(name for name, updating in changing if updating),
-        **facts,
-    )
+def attribute_of(env: AnyEnv, name: str) -> Any:
+    """That of the outermost layer that has it, or None."""
+    found = (getattr(layer, name, None) for layer in layers_of(env))
+    return next((value for value in found if value is not None), None)
+
+
+def task_wrappers(env: AnyEnv) -> list[str]:
+    """The names of those that may change the task or the robot, outermost first."""
+    wrappers = (x for x in layers_of(env) if isinstance(x, gym.Wrapper | VectorWrapper))
+    return [name for x in wrappers if (name := type(x).__name__) not in _BYSTANDERS]

@@ -18,4 +18,5 @@ from option_zoo.runtime import (  # noqa: F401
     repeated,
     shared,
     terminations,
+    wired,
 )

@@ -38,9 +38,11 @@ class Bank(Network):
     members: tuple[Member, ...] = Field(max_length=MOST_OPTIONS)
     programs: tuple[Program, ...] = Field(max_length=MOST_OPTIONS)
     shapes: tuple[Shape, ...] = Field(max_length=MOST_STEPS)
+    rest: tuple[Float32, ...] = ()  # The neutral action, if a source states one.
 
     def driving(self, head: Head) -> Head:
-        return head.unsquashed(self.members[0].offset if self.members else ())
+        offsets = (each.offset for each in self.members if any(each.offset))
+        return head.unsquashed(self.rest or next(offsets, ()))
 
     def stored(self, inputs: int, outputs: int, copies: int) -> dict[str, Stored]:
         if (inputs, copies) != (self.features, len(self.members)):

@@ -38,7 +38,7 @@ class BoxAction(Head):
         if not isinstance(space, gym.spaces.Box) or not np.issubdtype(space.dtype, np.floating):
             return None
         low, high = (
-            tuple(float(value) if abs(value) <= LARGEST_FLOAT else None for value in limit.flat)
+            tuple(x if abs(x) <= LARGEST_FLOAT else None for x in limit.ravel().tolist())
             for limit in (space.low, space.high)
         )
         return cls(shape=space.shape, low=low, high=high)
@@ -102,7 +102,7 @@ class BoxAction(Head):
         return ops.normal(centre + scale * self._squash(ops)(outputs), scale * log_std.exp())
 
     def unsquashed(self, rest: tuple[float, ...] = ()) -> "Head":
-        rest = rest if len(rest) == self.size and any(rest) else ()
+        rest = rest if len(rest) == self.size else ()
         return ClippedAction(shape=self.shape, low=self.low, high=self.high, rest=rest)
 
     def unit(self) -> "BoxAction":
@@ -127,7 +127,7 @@ class BoxAction(Head):
         return self._squash(ops)(outputs)
 
     def __str__(self) -> str:
-        low, high = self.limits()
+        low, high = self.space_limits()
         return f"Box({low.min():g}, {high.max():g}, {self.shape})"
 
 
@@ -147,10 +147,11 @@ class ClippedAction(BoxAction):
             raise ValueError(f"rest must give {self.size} values")
         return self
 
+    def rest_pose(self) -> Array | None:
+        return np.array(self.rest, np.float32).clip(*self.limits()) if self.rest else None
+
     def neutral(self) -> Array:
-        return (
-            np.array(self.rest, np.float32).clip(*self.limits()) if self.rest else super().neutral()
-        )
+        return super().neutral() if (rest := self.rest_pose()) is None else rest
 
     @classmethod
     def of(cls, space: gym.Space[Any]) -> None:

@@ -102,4 +102,10 @@ def rememberer(ops: Ops, hierarchy: Hierarchy) -> Function | None:
     """f(seen, action, option): the features' slots after a step. None if they have none."""
     layout, tensors = hierarchy.architecture, hierarchy.part("sub_policy")
     parts = [each.remember(ops, layout, tensors) for each in layout.features if each.slots(layout)]
-    return (lambda *step: ops.concat([part(*step) for part in parts])) if parts else None
+    own = layout.action.to_own(ops)
+
+    def remember(seen: Any, action: Any, option: Any) -> Any:
+        action = own(action)
+        return ops.concat([part(seen, action, option) for part in parts])
+
+    return remember if parts else None

@@ -86,7 +86,8 @@ class LastAction(Feature):
         return ops.columns(layout.slots_of(self)["action"])
 
     def remember(self, ops: Ops, layout: Layout, tensors: Tensors) -> Function:
-        low, high, neutral = map(ops.constant, (*layout.action.limits(), layout.action.neutral()))
+        head = layout.action.own
+        low, high, neutral = map(ops.constant, (*head.limits(), head.neutral()))
         return lambda seen, action, option: ops.minimum(ops.maximum(action, low), high) - neutral
 
     def describe(self) -> str:

@@ -29,7 +29,7 @@ class Shared(Mlp):
         return False
 
     def driving(self, head: Head) -> Head:
-        return head.unsquashed(self.offset)
+        return head.unsquashed(self.offset if any(self.offset) else ())
 
     def stored(self, inputs: int, outputs: int, copies: int) -> dict[str, Stored]:
         sizes = set(map(len, self.vectors))

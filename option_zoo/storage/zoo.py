@@ -5,10 +5,13 @@ import re
 from fnmatch import fnmatchcase
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
-from option_zoo.base import OptionZooError, suggest
+from option_zoo.base import OptionZooError, Schema, suggest
 from option_zoo.base.paths import Source, user_path
 from option_zoo.runtime.spec.config import Config
+from option_zoo.runtime.spec.postures import Posture
+from option_zoo.runtime.spec.robot import Robot
 from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.storage.folder import read_config
 from option_zoo.storage.parsing import read_toml
@@ -79,8 +82,40 @@ def bundled_configs() -> dict[str, Config]:
     return {name: read_config(each[max(each)]) for name, each in bundled().items()}
 
 
+def _notes(name: str, key: str) -> dict[str, Any]:
+    return read_toml(Path(str(files("option_zoo.checkpoints"))) / name).get(key, {})
+
+
 def sensors_of(config: Config) -> dict[str, Sensor]:
     """What its fields mean. Where a bundled checkpoint does not say, the zoo says it."""
-    path = Path(str(files("option_zoo.checkpoints"))) / "sensors.toml"
-    known = {k: Sensor(**v) for k, v in read_toml(path).get(config.name, {}).items()}
+    known = {k: Sensor(**v) for k, v in _notes("sensors.toml", config.name).items()}
     return known | config.sensors
+
+
+class KnownRobot(Schema):
+    """`gear` is every motor's torque for an action of 1."""
+
+    postures: dict[str, Posture] = {}  # noqa: RUF012
+    gear: float | None = None
+
+
+def known_robot(env_id: str) -> KnownRobot:
+    return KnownRobot(**_notes("robots.toml", env_id))
+
+
+def postures_of(config: Config) -> dict[str, Posture]:
+    """Those that it states, or else those of the environment that its options were made in."""
+    if config.postures is not None:
+        return config.postures
+    fields = config.architecture.observation.fields
+    quaternions = {name for name, field in fields.items() if field.size == 4}
+    known = known_robot(config.provenance.env).postures
+    return {name: each for name, each in known.items() if each.orientation in quaternions}
+
+
+def robot_of(config: Config) -> Robot:
+    """With the gears, where only the zoo knows them."""
+    robot, gear = config.robot, known_robot(config.provenance.env).gear
+    if robot.gears or robot.wrappers or gear is None:
+        return robot
+    return robot.replace(gears=[gear] * len(robot.actuators))

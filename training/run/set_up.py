@@ -5,7 +5,8 @@ import torch
 from option_zoo.base import OptionZooError
 from option_zoo.learning.model.hierarchy import OptionsModel
 from option_zoo.methods import make_rule
-from option_zoo.rollout.introspection import AnyEnv, describe_robot, spaces_of
+from option_zoo.rollout.introspection import AnyEnv, spaces_of
+from option_zoo.rollout.robots import describe_robot
 from option_zoo.runtime.features import Select
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.networks import Mlp

@@ -51,6 +51,8 @@ def _from_file(path: Source) -> mujoco.MjSpec:
         spec.delete(each)
     for geom in spec.geoms:
         geom.group = 0
+        if geom.name.removesuffix("_foot_collision").removesuffix("_foot") in LEGS:
+            geom.name = geom.name[:2]
     return spec
 
 

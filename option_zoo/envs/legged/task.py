@@ -36,6 +36,9 @@ class LeggedTask(BatchedEnv):
             robot, num_envs, parse(Conditions, conditions or {}, "conditions"), walls
         )
         self.model, self.dt, self.goals = self.bodies.model, robot.period, np.zeros((num_envs, 2))
+        # Joints are observed in the order of their servos, whatever the model's own.
+        self.joint_names = [self.model.joint(i).name for i in self.model.actuator_trnid[:, 0]]
+        self.rest_action = robot.pose
         boxes, actions = self.bodies.spaces()
         for name, size in (("achieved_goal", 2), ("desired_goal", 2), ("heading", 1)):
             boxes[name] = gym.spaces.Box(-np.inf, np.inf, (size,), np.float64)

@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_
 
 from option_zoo.base import Schema
 from option_zoo.runtime.spec.architecture import Architecture
+from option_zoo.runtime.spec.postures import Posture
 from option_zoo.runtime.spec.robot import Robot
 from option_zoo.runtime.spec.sensors import Sensor
 
@@ -73,10 +74,14 @@ class Provenance(Schema):
 
 
 class EnvRecord(Schema):
-    """Arguments for `make_env`, which commands use when they are given none."""
+    """Arguments for `make_env`, which commands use when they are given none.
+
+    `wrappers` are those that set its task. Some may have been added after it was made.
+    """
 
     id: str
     kwargs: dict[str, Any] = Field(default_factory=dict)
+    wrappers: tuple[str, ...] = ()
 
 
 class HistoryRow(Schema):
@@ -102,6 +107,7 @@ class Config(Schema):
     architecture: Architecture
     robot: Robot
     sensors: dict[str, Sensor] = Field(default_factory=dict)  # By field.
+    postures: dict[str, Posture] | None = None  # By name. None leaves them to `postures_of`.
     env: EnvRecord | None = None
     adaptation: Adaptation
     provenance: Provenance
@@ -124,4 +130,10 @@ class Config(Schema):
         count, names = self.architecture.action.width, self.robot.actuators
         if not len(set(names)) == len(names) == count:
             raise ValueError(f"the actions need {count} different actuator names, not {names}")
+        return self
+
+    @model_validator(mode="after")
+    def _postures_fit(self) -> Self:
+        for posture in (self.postures or {}).values():
+            posture.check(self.architecture.observation, self.architecture.option_names)
         return self

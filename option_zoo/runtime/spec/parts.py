@@ -99,7 +99,7 @@ class Feature(Part):
     def remember(self, ops: Ops, layout: Layout, tensors: Tensors) -> Function:
         """f(seen, action, option): its slots after this step, end to end.
 
-        The action is not yet limited. The tensors are the sub-policies'.
+        The action is the options' own, and not yet limited. The tensors are the sub-policies'.
         """
         raise NotImplementedError
 
@@ -262,6 +262,27 @@ class Head(Part):
 
     def limits(self) -> tuple[Array, Array]:
         raise NotImplementedError
+
+    def space_limits(self) -> tuple[Array, Array]:
+        """Those of the environment's space, which may be wider than `limits`."""
+        return self.limits()
+
+    @property
+    def own(self) -> "Head":
+        """The head in whose order and units the options learned to act."""
+        return self
+
+    def from_own(self, ops: Ops) -> Function:
+        """f(actions of `own`): the same actions in this space."""
+        return lambda actions: actions
+
+    def to_own(self, ops: Ops) -> Function:
+        """The inverse of `from_own`."""
+        return lambda actions: actions
+
+    def rest_pose(self) -> Array | None:
+        """The neutral action, if it is one that the options state, and not just the middle."""
+        return None
 
     def neutral(self) -> Array:
         """The action for when there is none, [width]."""

@@ -1,5 +1,6 @@
 """What the values of a field mean, for whoever wires a controller to a robot."""
 
+from collections.abc import Sequence
 from typing import Annotated, Self
 
 import numpy as np
@@ -59,6 +60,12 @@ class Sensor(Schema):
         (low, high), (least, most) = self.limits(values.shape[1]), self.norm or (0, np.inf)
         norms = np.linalg.norm(values, axis=1)
         return ((values < low) | (values > high)).any(1) | (norms < least) | (norms > most)
+
+    def reordered(self, indices: Sequence[int]) -> Self:
+        """With its elements taken at these indices."""
+        lists = {name: getattr(self, name) for name in ("elements", "units", "low", "high")}
+        lists = {name: each for name, each in lists.items() if isinstance(each, tuple) and each}
+        return self.replace(**{name: [each[i] for i in indices] for name, each in lists.items()})
 
     def fits(self, size: int) -> bool:
         return self._sizes() <= {size}

@@ -23,11 +23,22 @@ Int32 = Annotated[int, Tagged(ge=-(2**31), lt=2**31)]
 
 
 class Field(Schema):
-    """Values `start` to `stop` of the Dict entry `key`, or of the observation if `key` is ""."""
+    """Values `start` to `stop` of the Dict entry `key`, or of the observation if `key` is "".
+
+    Networks read them in `order`, counting from `start`, where the joints are listed otherwise.
+    """
 
     key: str = ""
     start: NonNegativeInt = 0
     stop: PositiveInt
+    order: tuple[NonNegativeInt, ...] = ()
+
+    @model_validator(mode="after")
+    def _each_once(self) -> Self:
+        count = len(self.order)
+        if count and (count != self.size or sorted(self.order) != list(range(count))):
+            raise ValueError(f"order must give each of the field's {self.size} places once")
+        return self
 
     @property
     def size(self) -> int:
@@ -109,7 +120,7 @@ class ObservationSpec(Schema):
     def columns(self, *names: str) -> list[int]:
         """Where the values of these fields lie in the flat observation."""
         runs = [(self.offset(self.fields[name].key), self.fields[name]) for name in names]
-        return [offset + i for offset, field in runs for i in range(field.start, field.stop)]
+        return [offset + f.start + i for offset, f in runs for i in f.order or range(f.size)]
 
     def count(self, *names: str) -> int:
         """How many values these fields hold."""
@@ -124,7 +135,7 @@ class ObservationSpec(Schema):
         runs, start = {}, 0
         for name, group in groupby(owners):
             run = range(start, start + len(list(group)))
-            whole = name not in self.fields or list(run) == self.columns(name)
+            whole = name not in self.fields or list(run) == sorted(self.columns(name))
             runs[name if whole and name not in runs else f"{name}_from_{start}"] = run
             start = run.stop
         return runs
@@ -133,7 +144,7 @@ class ObservationSpec(Schema):
         """Name a column of the flat observation by its field."""
         for name in self.fields:
             if column in self.columns(name):
-                return f"field {name!r} (value {column - self.columns(name)[0]})"
+                return f"field {name!r} (value {column - min(self.columns(name))})"
         entry = next(e for e in reversed(self.entries) if self.offset(e.key) <= column)
         return f"{entry.label} (value {column - self.offset(entry.key)})"
 
