@@ -1,17 +1,14 @@
+"""It imports little, since the process that only hands out the tests runs it too."""
+
 import os
 import shutil
 import signal
 import tempfile
 
 import pytest
-import torch
 from fake_hub import TOKEN, FakeHub
-from tiny import CORRIDOR_RECIPE
 
-from option_zoo.cli import main
-from option_zoo.training import train
-
-# huggingface_hub and onnxruntime read these as they are imported, which is after this.
+# Libraries read these as they are imported, which is after this. Child processes inherit them.
 HUB, HUB_HOME = FakeHub(), tempfile.TemporaryDirectory()
 os.environ.update(
     HF_ENDPOINT=HUB.url,
@@ -24,8 +21,10 @@ os.environ.update(
     ORT_DISABLE_TELEMETRY="1",
     NO_PROXY="127.0.0.1",
     no_proxy="127.0.0.1",
+    OMP_NUM_THREADS="1",
+    OPENBLAS_NUM_THREADS="1",
+    MKL_NUM_THREADS="1",
 )
-torch.set_num_threads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts by ignoring it.
 
 
@@ -41,6 +40,8 @@ def hub():
 @pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
     """Runs `option-zoo` in an empty folder, checks its exit status, and returns what it printed."""
+    from option_zoo.cli import main
+
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, status=0):
@@ -56,6 +57,8 @@ def cli(capsys, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def corridor_recipe(tmp_path_factory):
+    from tiny import CORRIDOR_RECIPE
+
     path = tmp_path_factory.mktemp("recipe") / "corridor.toml"
     path.write_text(CORRIDOR_RECIPE)
     return path
@@ -64,6 +67,8 @@ def corridor_recipe(tmp_path_factory):
 @pytest.fixture(scope="session")
 def corridor_run(corridor_recipe, tmp_path_factory):
     """The folder of a finished training run: a warm start, then FAMP."""
+    from option_zoo.training import train
+
     out = tmp_path_factory.mktemp("run")
     train(corridor_recipe, out, progress=False)
     return out

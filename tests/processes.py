@@ -14,7 +14,8 @@ from option_zoo.training.run import runner
 
 if "forkserver" in multiprocessing.get_all_start_methods():
     CONTEXT = multiprocessing.get_context("forkserver")
-    CONTEXT.set_forkserver_preload(["option_zoo.training", "torch._dynamo"])
+    LAZY = ["torch._dynamo", "tensorboardX"]  # Or each child would import them as it trains.
+    CONTEXT.set_forkserver_preload(["option_zoo.training", "pytest", *LAZY])
 else:
     CONTEXT = multiprocessing.get_context("spawn")
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from fake_device import DEVICE, FakeDevice
+from marks import slow_except
 from processes import SHORT, outcome, start, train_short
 from tiny import Corridor, same_tensors
 
@@ -43,6 +44,8 @@ def worker(rank, size, base, kind, overrides, dies_at):
 def together(base, kind, size=2, overrides=None, dies_at=None):
     (base / "meeting").unlink(missing_ok=True)
     overrides = overrides or [{}] * size
+    for path in base.glob("outcome-*"):  # An earlier team's must not pass for this one's.
+        path.unlink()
     for process in [start(worker, i, size, base, kind, overrides, dies_at) for i in range(size)]:
         process.join(120)
     return [path.read_text() for path in sorted(base.glob("outcome-*"))]
@@ -90,8 +93,10 @@ TINY = {
 }
 
 
-@pytest.mark.parametrize("size", [2, 3])
-@pytest.mark.parametrize("kind", sorted(SHORT.keys() - UNDIVIDED))
+TEAMS = [(kind, size) for kind in sorted(SHORT.keys() - UNDIVIDED) for size in (2, 3)]
+
+
+@pytest.mark.parametrize(("kind", "size"), slow_except(TEAMS, ("warm_start", 2), ("iopg", 3)))
 def test_workers_with_no_finished_episode_or_no_task_still_finish(kind, size, tmp_path):
     outcomes = together(tmp_path, kind, size, [{"phases": TINY[kind]}] * size)
     assert outcomes == [digest(load(tmp_path / "run-0/checkpoint").hierarchy)] * size
@@ -132,7 +137,7 @@ def test_an_absent_device_is_refused(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("kind", [*SHORT, "famp by gradient"])
+@pytest.mark.parametrize("kind", slow_except([*SHORT, "famp by gradient"], "famp", "moc"))
 def test_every_trainer_keeps_its_tensors_on_the_device(kind, tmp_path):
     overrides = {"phases.0.updates": 1 if kind in ("sharpen", "survey") else 2}
     if kind == "famp by gradient":

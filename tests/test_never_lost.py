@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from marks import slow_except
 from processes import SHORT, train_short
 from tiny import Corridor, File, left_and_right
 
@@ -97,9 +98,18 @@ COMMANDS = {
 }
 
 
+FAILURES = list(itertools.product(COMMANDS, [OSError, KeyboardInterrupt, Killed]))
+ONE_OF_EACH = [
+    ("save a policy", KeyboardInterrupt),
+    ("save options", Killed),
+    ("export", OSError),
+    ("adapt", OSError),
+    ("train", Killed),
+]
+
+
 @pytest.mark.filterwarnings("ignore:.*left alone")
-@pytest.mark.parametrize("how", [OSError, KeyboardInterrupt, Killed])
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(("command", "how"), slow_except(FAILURES, *ONE_OF_EACH))
 def test_a_failure_at_any_write_loses_nothing(command, how):
     (write, read), rng = COMMANDS[command], random.Random(command + how.__name__)
     for at in itertools.count():

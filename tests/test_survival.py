@@ -10,6 +10,7 @@ import time
 
 import pytest
 import torch
+from marks import slow_except
 from processes import SHORT, outcome, start, train_short, wait_for
 from tiny import same_tensors
 
@@ -35,7 +36,7 @@ def test_every_trainer_is_covered():
     assert SHORT.keys() == runner.TRAINERS.keys() - {"quieten"}
 
 
-@pytest.mark.parametrize("kind", SHORT)
+@pytest.mark.parametrize("kind", slow_except(SHORT, "famp", "moc_replay"))
 def test_a_run_killed_at_random_moments_ends_with_the_same_weights(kind, tmp_path):
     folder, rng, ends = tmp_path / "broken", random.Random(0), []
     snapshot = folder / "snapshot.safetensors"

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 import torch
+from marks import slow_except
 from processes import outcome
 from tensorboardX.proto.event_pb2 import Event
 from tiny import CORRIDOR_RECIPE, Corridor, same_tensors
@@ -107,8 +108,10 @@ def test_the_stored_recipe_trains_the_same_weights_and_another_seed_does_not(
     assert not same_tensors(train(recipe, tmp_path / "other", seed=1, allow_import=True), first)
 
 
-@pytest.mark.parametrize("kind", ["warm_start", "famp"])
-@pytest.mark.parametrize("stop_at", [0, 2])
+STOPS = [(kind, update) for kind in ("warm_start", "famp") for update in (0, 2)]
+
+
+@pytest.mark.parametrize(("kind", "stop_at"), slow_except(STOPS, ("warm_start", 2), ("famp", 0)))
 def test_resuming_equals_an_unbroken_run(
     kind, stop_at, corridor_recipe, corridor_run, tmp_path, monkeypatch
 ):
@@ -200,8 +203,12 @@ def test_options_of_fixed_length_train(corridor_recipe, tmp_path):
     assert worst_adapted_return(train(corridor_recipe, tmp_path, overrides=overrides)) > 2
 
 
-@pytest.mark.parametrize("path", sorted(RECIPES.glob("*.toml")), ids=lambda path: path.stem)
-def test_every_bundled_recipe_runs(path, tmp_path):
+BUNDLED = sorted(path.stem for path in RECIPES.glob("*.toml"))
+
+
+@pytest.mark.parametrize("name", slow_except(BUNDLED, "taxi-famp-4opt", "fetchpush-mocher-3opt"))
+def test_every_bundled_recipe_runs(name, tmp_path):
+    path = RECIPES / f"{name}.toml"
     tasks = list(range(len(read_recipe(path).tasks.train)))[:2]
     small = {"updates": 1, "tasks": tasks, "batches_per_update": 1, "tasks_per_update": 2}
     small |= {"warm_up_batches": 0}
@@ -210,7 +217,7 @@ def test_every_bundled_recipe_runs(path, tmp_path):
         overrides |= {f"phases.{index}.{k}": v for k, v in small.items() if hasattr(phase, k)}
         if getattr(phase, "hints", None):
             overrides[f"phases.{index}.hints"] = phase.hints[:2]
-    assert outcome(runner.run_plan(*runner.read_plan(path.stem, None, overrides), tmp_path))[0] > 0
+    assert outcome(runner.run_plan(*runner.read_plan(name, None, overrides), tmp_path))[0] > 0
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
+from marks import slow_except
 from safetensors.numpy import load_file
 from tiny import Corridor, File, left_and_right, same_tensors
 
@@ -52,7 +53,7 @@ HABITS = {
 }
 
 
-@pytest.mark.parametrize("habit", HABITS)
+@pytest.mark.parametrize("habit", slow_except(HABITS, "doubles", "inference"))
 def test_the_callers_settings_change_no_result(habit, corridor_recipe, corridor_run, tmp_path):
     def work():
         ant, maze = load("antmaze-famp-3opt@v1"), make_env("option_zoo/AntMaze-v0", task=0)
@@ -83,7 +84,7 @@ def test_the_callers_settings_change_no_result(habit, corridor_recipe, corridor_
     assert np.array_equal(np.random.get_state()[1], before[2])
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+@pytest.mark.parametrize("encoding", slow_except(["cp1252", "ascii"], "ascii"))
 def test_output_in_a_narrow_encoding(encoding, tmp_path):
     def run(*arguments):
         env = os.environ | {"PYTHONIOENCODING": encoding, "LC_ALL": "C", "PYTHONUTF8": "0"}
@@ -107,6 +108,7 @@ def test_an_escape_code_in_a_name_stays_out_of_warnings(tmp_path, recwarn):
     option_legend(figure, ["\x1b[31mred"])
     save(figure, tmp_path / "f.png")
     assert not any("\x1b" in str(each.message) for each in recwarn)
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["?[31mred"]
 
 
 def test_a_renamed_tensor_is_named_both_ways(tmp_path):

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from huggingface_hub import ModelCard
+from marks import slow_except
 from tiny import File
 
 import option_zoo
@@ -82,11 +83,13 @@ def test_the_card_carries_the_results_of_these_weights(source):
 
 
 def test_generated_cards_are_fresh():
-    for path, content in generated_files(ROOT).items():
+    files = generated_files(ROOT)
+    assert ROOT / "MODEL_CARDS.md" in files
+    for path, content in files.items():
         assert path.read_text(encoding="utf-8") == content, f"{path} is stale: run `make cards`."
 
 
-@pytest.mark.parametrize("source", ZOO)
+@pytest.mark.parametrize("source", slow_except(ZOO, "taxi-famp-4opt@v2", "go2-famp-7opt@v1"))
 @pytest.mark.filterwarnings("ignore:The budget was too small")
 def test_the_exported_file_follows_predict(source, tmp_path):
     # The ant's first corner is 500 steps away, and the blocks' own settings explore for long.
@@ -118,6 +121,7 @@ def test_taxi_options_solve_a_test_task():
     assert result.mean_return > -0.1  # The optimum is 0.053.
 
 
+@pytest.mark.slow
 def test_ant_options_adapt_to_a_test_maze():
     env = gym.make_vec("option_zoo/AntMaze-v0", 2, task=12, physics="fast")
     policy = load("antmaze-famp-3opt").adapt(env, episodes=30)
@@ -131,7 +135,12 @@ def test_the_stock_ant_maps_a_maze_and_its_file_finds_the_goals(tmp_path):
     assert option_zoo.evaluate_onnx(tmp_path / "c.onnx", env, episodes=10).success_rate >= 0.8
 
 
-@pytest.mark.parametrize("name", [x for x in list_models("fetch*") if "blocks" not in x])
+FETCH = [name for name in list_models("fetch*") if "blocks" not in name]
+
+
+@pytest.mark.parametrize(
+    "name", slow_except(FETCH, "fetchreach-mocher-2opt", "fetchpickandplace-mocher-3opt")
+)
 def test_fetch_checkpoints_solve_the_stock_task(name):
     policy = option_zoo.load_policy(name)
     result = policy.evaluate(option_zoo.make_env(policy.config.env.id), deterministic=True)
