@@ -18,6 +18,7 @@ from tiny import Corridor, File, left_and_right
 from option_zoo import OptionZooError, OptionZooWarning, load, load_policy
 from option_zoo.cli import main
 from option_zoo.storage import atomic
+from option_zoo.storage.documents import is_the_users
 from option_zoo.storage.zoo import bundled
 
 pytestmark = pytest.mark.filterwarnings(
@@ -147,6 +148,12 @@ def test_a_document_that_the_user_edited_stays_and_ours_are_replaced(tmp_path):
     assert (tmp_path / "results.csv").read_bytes() == new.read_bytes()
 
 
+def test_a_card_is_still_ours_once_the_zoo_has_a_newer_one(tmp_path, monkeypatch):
+    load("taxi-famp-4opt@v1").save(tmp_path)
+    monkeypatch.setattr("option_zoo.storage.documents.bundled", dict)
+    assert not is_the_users(tmp_path / "README.md")
+
+
 def test_litter_never_matters(tmp_path, cli):
     for name in (".DS_Store", "._config.json", "Thumbs.db", "~$log.csv", "a.csv~"):
         (tmp_path / name).write_bytes(b"\0\1")
@@ -198,7 +205,8 @@ def test_a_log_never_replaces_a_controller_or_a_policy(log, cli, tmp_path):
     cli(*ADAPT, "--episodes", 2, "--out", "p")
     cli("export", "./p", "--out", "c.onnx")
     before = (tmp_path / log).read_bytes()
-    assert "log" in cli("evaluate", "c.onnx", "--episodes", 1, "--log", log, status=1)
+    error = cli("evaluate", "c.onnx", "--episodes", 1, "--log", log, status=1)
+    assert Path(log).name in error
     assert (tmp_path / log).read_bytes() == before
 
 

@@ -20,7 +20,8 @@ def _results(folder: Path) -> Results:
 
 
 def _card(folder: Path) -> bytes:
-    source = re.search(r"load(?:_policy)?\('(hf://[^']+)'\)", read_text(folder / CARD))
+    example = r"load(?:_policy)?\('(hf://[^']+|[\w-]+@v\d+)'\)"
+    source = re.search(example, read_text(folder / CARD))
     return card_of(folder, source[1] if source else None).encode()
 
 
