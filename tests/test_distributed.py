@@ -67,6 +67,7 @@ def test_several_processes_compute_the_same_famp_updates_as_one(size, tmp_path):
     assert not (tmp_path / "run-1").exists()
 
 
+@pytest.mark.slow
 def test_a_divided_warm_start_keeps_one_model_and_learns(tmp_path):
     phase = {"kind": "warm_start", "updates": 3, "batches_per_update": 6, "steps_per_batch": 20}
     phase |= {"minibatches": 2, "learning_rate": 0.05, "high_level_learning_rate": 0.1}
@@ -106,9 +107,11 @@ def test_workers_with_no_finished_episode_or_no_task_still_finish(kind, size, tm
 @pytest.mark.parametrize("kind", ["warm_start", "famp"])
 def test_a_lost_worker_ends_the_run_and_a_restart_resumes_it(kind, tmp_path):
     (broken := tmp_path / "broken").mkdir()
-    (outcome,) = together(broken, kind, dies_at=3)
+    short = [{"phases.0.updates": 3}] * 2
+    (outcome,) = together(broken, kind, overrides=short, dies_at=2)
     assert "Lost contact with another worker" in outcome
-    assert together(broken, kind) == (whole := together(tmp_path, kind)) == [whole[0]] * 2
+    whole = together(tmp_path, kind, overrides=short)
+    assert together(broken, kind, overrides=short) == whole == [whole[0]] * 2
     assert same_tensors(load(broken / "run-0/checkpoint"), load(tmp_path / "run-0/checkpoint"))
 
 

@@ -29,7 +29,7 @@ def test_a_policy_with_its_controller_and_log():
     policy = load_policy(FIXTURES / "policy")
     actions = policy.predict(EXPECTED["observations"], deterministic=True)[0]
     np.testing.assert_allclose(actions, EXPECTED["actions"], atol=1e-5)
-    assert policy.history == EXPECTED["history"]
+    assert policy.history == [row | {"success_rate": None} for row in EXPECTED["history"]]
     result = evaluate_onnx(FIXTURES / "controller.onnx", Corridor(), episodes=2)
     assert result.mean_return == pytest.approx(EXPECTED["controller_return"], abs=1e-3)
     row = policy.update(FIXTURES / "log.csv").history[-1]

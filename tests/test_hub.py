@@ -279,6 +279,7 @@ def test_a_card_is_one_that_the_hub_accepts(hub, tmp_path, env, licence, recorde
 
 def test_every_bundled_card_is_one_that_the_hub_accepts():
     cards = [folder / "README.md" for each in bundled().values() for folder in each.values()]
+    assert len(cards) > 10
     assert {error for card in cards for error in card_errors(card.read_text("utf-8"))} == set()
     assert len(list(card_errors("---\nlicense: MIT\n---"))) == 1
 

@@ -1,3 +1,4 @@
+import csv
 import math
 
 import gymnasium as gym
@@ -139,18 +140,26 @@ def test_an_environment_with_no_goals_is_refused(corridor_recipe, tmp_path, cli)
     assert "needs a goal environment" in error
 
 
-def test_the_starter_recipe_learns(cli, tmp_path):
+def run_the_starter(cli, tmp_path, updates):
+    """Returns the logged return of each update."""
     recipe = cli("recipe", "moc-her", "--env", "tiny_goals:Point", "--env-arg", "size=2")
     (tmp_path / "r.toml").write_text(recipe, "utf-8")
-    short = ["phases.0.updates=24", "phases.0.rounds=25"]
+    short = [f"phases.0.updates={updates}", "phases.0.rounds=25"]
     short += ["phases.0.learning_rate=0.005", "phases.0.batch_size=64", "phases.0.critic_width=32"]
     cli("train", "r.toml", "--out", "run", *(f"--set={each}" for each in short))
     cli("benchmark", "run/checkpoint", "--allow-import", "--seeds", "0", "--steps", "0")
-    card = (tmp_path / "run/checkpoint/README.md").read_text("utf-8")
-    assert "| option_1 alone |" in card
-    returns = [
-        float(line.split(",")[5]) for line in (tmp_path / "run/log.csv").read_text().split()[1:]
-    ]
+    with (tmp_path / "run/log.csv").open() as log:
+        return [float(row["return"]) for row in csv.DictReader(log)]
+
+
+def test_the_starter_recipe_trains_and_is_scored(cli, tmp_path):
+    assert len(run_the_starter(cli, tmp_path, 2)) == 2
+    assert "| option_1 alone |" in (tmp_path / "run/checkpoint/README.md").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_the_starter_recipe_learns(cli, tmp_path):
+    returns = run_the_starter(cli, tmp_path, 24)
     assert returns[-1] > returns[0] + 2
 
 

@@ -38,10 +38,14 @@ def actions(source):
     return found
 
 
-@pytest.mark.parametrize("source", [f"{n}@v{v}" for n, each in bundled().items() for v in each])
+BUNDLED = {f"{name}@v{version}" for name, versions in bundled().items() for version in versions}
+
+
+@pytest.mark.parametrize("source", sorted(BUNDLED | RELEASED["files"].keys()))
 def test_the_files_are_as_they_were(source):
+    """A version that was deleted fails too."""
     assert fingerprint(source) == RELEASED["files"].get(source)
-    assert f"@v{load(source).version}" in source
+    assert source.endswith(f"@v{load(source).version}")
 
 
 @pytest.mark.parametrize("source", RELEASED["actions"])

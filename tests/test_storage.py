@@ -112,17 +112,20 @@ def leaves(data):
 
 
 def test_any_one_wrong_value_in_a_config_loads_or_is_refused(folder):
-    config, refused = json.loads((folder / "config.json").read_text()), 0
+    config, options = json.loads((folder / "config.json").read_text()), left_and_right()
+    loaded = refused = 0
     for parent, key in list(leaves(config)):
         original = parent[key]
         for parent[key] in (None, -1, 10**12, float("nan"), "x", [], {}):
             (folder / "config.json").write_text(json.dumps(config))
             try:
-                assert same_tensors(load(folder), left_and_right())
+                assert same_tensors(load(folder), options)
+                loaded += 1
             except OptionZooError:
                 refused += 1
         parent[key] = original
     assert refused > 400
+    assert loaded > 10
 
 
 def test_a_checkpoints_text_sends_no_escape_codes(folder, cli):

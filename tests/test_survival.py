@@ -52,6 +52,7 @@ def test_a_run_killed_at_random_moments_ends_with_the_same_weights(kind, tmp_pat
         process.join()
         ends.append(process.exitcode)
     assert ends[0] == -signal.SIGKILL
+    assert set(ends) <= {0, -signal.SIGKILL}  # No restart has crashed.
     (folder / ".snapshot.safetensors.0123abcd.tmp").write_text("Half a snapshot.")
     resumed, whole = train_short(kind, folder, resume=True), train_short(kind, tmp_path / "whole")
     torch.testing.assert_close(outcome(resumed), outcome(whole), rtol=0, atol=0)

@@ -172,6 +172,7 @@ def test_tensorboard_gets_the_logged_returns(corridor_run):
         data = data[16 + size :]
     with (corridor_run / "log.csv").open() as file:
         expected = [float(row["return"]) for row in csv.DictReader(file)]
+    assert len(expected) == 6
     assert [v.simple_value for v in values if v.tag.endswith("/return")] == pytest.approx(expected)
 
 
@@ -316,12 +317,13 @@ def test_a_run_that_is_resumed_on_other_code_names_both_commits(
     def interrupted(self, update, seed):
         raise KeyboardInterrupt
 
+    short = {"phases": [{"kind": "sharpen", "factor": 2}, FAMP]}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(provenance, "current_commit", lambda: "first-dirty")
         patch.setattr(runner.TRAINERS["famp"], "step", interrupted)
-        train(corridor_recipe, tmp_path)
+        train(corridor_recipe, tmp_path, overrides=short)
     monkeypatch.setattr(provenance, "current_commit", lambda: "second")
-    resumed = train(corridor_recipe, tmp_path, resume=True)
+    resumed = train(corridor_recipe, tmp_path, resume=True, overrides=short)
     assert resumed.config.provenance.commit == "first-dirty+second"
 
 

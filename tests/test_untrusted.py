@@ -165,5 +165,5 @@ def test_nor_does_a_recipe_in_a_checkpoint_without_consent(change, saved, tmp_pa
 @pytest.mark.parametrize("name", ["../up", "a/b", "a\n", ".."])
 def test_a_name_cannot_be_a_path(name, saved):
     edit_config(saved, name=name)
-    with pytest.raises(OptionZooError, match="name"):
+    with pytest.raises(OptionZooError, match="name: String should match"):
         load(shutil.move(saved, saved.with_name("moved")))

@@ -152,4 +152,4 @@ def test_the_zoo_is_found_in_a_checkout_that_is_not_installed():
     paths = [str(ROOT), *(path for path in sys.path if path.endswith("site-packages"))]
     code = f"import sys; sys.path += {paths}; import option_zoo; print(*option_zoo.list_models())"
     output = subprocess.check_output([sys.executable, "-S", "-c", code], text=True)
-    assert output.split() == list_models()
+    assert output.split() == list_models() != []

@@ -2,6 +2,7 @@
 
 import subprocess
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -29,6 +30,11 @@ def with_this_commit(position: Position) -> Position:
     return position.replace(commits=tuple(dict.fromkeys(commits)))
 
 
+@cache
+def _libraries() -> dict[str, str]:
+    return {name: version(name) for name in ("torch", "numpy", "gymnasium", "mujoco")}
+
+
 def provenance(recipe: Recipe, position: Position) -> Provenance:
     """For the phases before `position`."""
     phases = []
@@ -36,7 +42,6 @@ def provenance(recipe: Recipe, position: Position) -> Provenance:
         rows = [row for row in position.log if row["phase"] == index]
         steps, seconds = (sum(float(row[k] or 0) for row in rows) for k in ("steps", "seconds"))
         phases.append(PhaseRecord(kind=phase.kind, steps=int(steps), seconds=round(seconds, 1)))
-    libraries = {name: version(name) for name in ("torch", "numpy", "gymnasium", "mujoco")}
     return Provenance(
         algorithm=" + ".join(dict.fromkeys(phase.kind for phase in phases)),
         env=recipe.tasks.env,
@@ -45,5 +50,5 @@ def provenance(recipe: Recipe, position: Position) -> Provenance:
         phases=tuple(phases),
         initialised_from=position.initialised_from,
         commit="+".join(position.commits) or None,
-        libraries={"option-zoo": option_zoo.__version__, **libraries},
+        libraries={"option-zoo": option_zoo.__version__, **_libraries()},
     )
