@@ -14,6 +14,7 @@ from option_zoo.rollout.binding import record_of
 from option_zoo.rollout.fitting import Accepted
 from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.rollout.robots import describe_robot
+from option_zoo.runtime.spec.architecture import MOST_OPTIONS
 from option_zoo.runtime.spec.config import Adaptation, Config
 from option_zoo.storage.card import render_card
 from option_zoo.storage.folder import CARD
@@ -50,6 +51,8 @@ def from_policies(
         raise OptionZooError(
             f"Give each policy a name, as in {{'walk': 'walk.onnx'}}; got {policies!r:.80}."
         )
+    if len(policies) > MOST_OPTIONS:
+        raise OptionZooError(f"There may be {MOST_OPTIONS:,} options, not {len(policies):,}.")
     duration = whole_number("duration", duration, 1, 2**24)
     assembly = Assembly(env, Accepted(control_period, action_limits))
     with own_settings(), np.errstate(all="ignore"):

@@ -147,7 +147,8 @@ class Policy(Adaptable, PolicyView):
         The policy-gradient methods refuse episodes that this very policy did not sample.
 
         Args:
-            episodes: `Episodes`; or CSV files, DataFrames, ROS bags, and folders of those.
+            episodes: `Episodes`; or CSV files, DataFrames, ROS bags with any `.msg` files that they
+                need, and folders of those.
             method: As for `adapt`.
             columns: Maps your columns or topics onto ours, as in `{"x": "position_0"}` or
                 `{"/odom.pose.pose.position": "position"}`.

@@ -10,7 +10,7 @@ from option_zoo.export.c.header import extras
 from option_zoo.export.check import plausible_observations
 from option_zoo.export.controller import Controller
 
-STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror"]
+STRICT = ["-std=c99", "-pedantic-errors", "-Wall", "-Wextra", "-Werror"]
 SANITISED = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"] * (
     sys.platform == "linux"
 )

@@ -80,7 +80,7 @@ def test_an_ant_on_its_back_gets_no_torque(name, tmp_path):
     (policy := load_policy(name)).export_onnx(tmp_path / "c.onnx")
     spec = policy.config.architecture.observation
     obs = np.zeros(spec.size)
-    for degrees, fault in ((100, 0), (180, 1)):
+    for degrees, fault in ((70, 0), (105, 1), (180, 1)):
         obs[spec.columns("orientation")] = tilted(degrees)
         found = File(tmp_path / "c.onnx")(obs)
         assert (found["fault"], found["action"].any()) == (fault, not fault)

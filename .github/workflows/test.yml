@@ -1,4 +1,4 @@
-# This workflow has been checked with actionlint. It has not been run.
+# This workflow has not been run.
 name: test
 
 on:
@@ -22,8 +22,8 @@ jobs:
       run:
         shell: bash
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - if: runner.os == 'Linux'

@@ -17,7 +17,9 @@ def log_columns(
 ) -> tuple[str, ...]:
     """The header of a log that holds these columns of the flat observation, and these actions."""
     names = [f"{name}_{i}" for name, run in spec.partition().items() for i in range(len(run))]
-    actions = (name if name.startswith("action") else f"action_{name}" for name in actuators)
+    actions = [name if name.startswith("action") else f"action_{name}" for name in actuators]
+    taken = set(actions)
+    names = [f"obs_{name}" if name in taken else name for name in names]
     return ("policy", *(names[column] for column in columns), *actions, *TAIL)
 
 

@@ -63,6 +63,10 @@ class Places(Chooser):
             "edges": Stored((self.edges, 2), trained=False, dtype=np.int32, flaw=flaw),
         }
 
+    @property
+    def table_entries(self) -> int:
+        return self.landmarks**2
+
     def view(self, ops: Ops, layout: Layout, tensors: Tensors) -> Function:
         """Routes are found when they are first needed. Only an export works out all of them."""
         routes = Routes(tensors["points"], tensors["edges"], self.lookahead)

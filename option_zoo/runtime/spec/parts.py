@@ -207,6 +207,11 @@ class Chooser(Part):
     def stored(self, layout: Layout) -> dict[str, Stored]:
         return {}
 
+    @property
+    def table_entries(self) -> int:
+        """How many numbers an export works out from its tensors, and stores."""
+        return 0
+
     def view(self, ops: Ops, layout: Layout, tensors: Tensors) -> Function | None:
         """f(seen): what the high-level policy is shown in its place, if it is anything else."""
         return None

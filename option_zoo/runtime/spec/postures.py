@@ -60,7 +60,7 @@ class Posture(Schema):
     def describe(self) -> str:
         least, most = map(math.degrees, self.tilt)
         options = ", ".join(self.options) or "every option"
-        return f"a tilt of {least:.0f}° to {most:.0f}° in {self.orientation}, for {options}"
+        return f"a tilt of {least:.0f} to {most:.0f} degrees in {self.orientation}, for {options}"
 
 
 def suited_options(
