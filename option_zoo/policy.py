@@ -34,7 +34,7 @@ from option_zoo.storage.weights import read_model, write_model
 from option_zoo.storage.zoo import locate
 
 if TYPE_CHECKING:
-    from option_zoo.adapt.updates import AnyMethod
+    from option_zoo.methods import AnyMethod
 
 
 class Adaptable(Modelled):
@@ -58,7 +58,8 @@ class Adaptable(Modelled):
     ) -> "Policy":
         """Learn a high-level policy for `env` over these options, which stay as they are.
 
-        A policy goes on from where it is, and returns a further adapted copy.
+        A policy goes on from where it is, and returns a further adapted copy. No method of ours
+        hands back a policy that seems worse than the start: it keeps the start, and warns.
 
         Args:
             env: An `Env` or a `VectorEnv`. It is stepped as it is, wrappers included.
@@ -76,15 +77,15 @@ class Adaptable(Modelled):
                 were made for another.
             action_limits: What other action limits mean, where the environment does not tell:
                 "clip" if the units are the same, or "rescale" if one range stands for the other.
-            progress: Shows a progress bar on stderr.
+            progress: Shows a progress bar and a closing line on stderr.
             callback: Called with each new row of `Policy.history`.
 
         An error or Ctrl-C on the way carries the policy learned so far as `.policy`.
         """
         from option_zoo.adapt.loop import Budget, Request, adapt
+        from option_zoo.methods import needs_bounds
 
         budget = Budget.of(episodes, steps, self.config.adaptation.episodes)
-        ranged = getattr(method, "needs_bounds", method != "general")
         bound = bind(
             self.config,
             self.hierarchy,
@@ -92,7 +93,7 @@ class Adaptable(Modelled):
             fields,
             bounds,
             options_only=True,
-            ranged=ranged,
+            ranged=needs_bounds(method),
             accepted=Accepted(control_period, action_limits),
         )
         if bound.lacking and self.config.history:
@@ -144,7 +145,8 @@ class Policy(Adaptable, PolicyView):
     ) -> "Policy":
         """A copy after one update on episodes from elsewhere, such as a robot's logs.
 
-        The policy-gradient methods refuse episodes that this very policy did not sample.
+        The policy-gradient methods refuse episodes that this very policy did not sample. The policy
+        moves only as far as the episodes support.
 
         Args:
             episodes: `Episodes`; or CSV files, DataFrames, ROS bags with any `.msg` files that they

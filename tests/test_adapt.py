@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info
 from tiny import KINDS, Corridor, Scripted, left_and_right, make_options, same_tensors
 
 from option_zoo import OptionZooError, OptionZooWarning
-from option_zoo.methods import NaturalGradient
+from option_zoo.methods import METHODS, NaturalGradient
 
 
 @pytest.mark.parametrize("goal", [-2.0, 2.0])
@@ -135,14 +135,24 @@ def test_a_fault_keeps_the_last_good_policy(fault, kind, message, batched):
 
 
 @pytest.mark.parametrize("method", ["natural_gradient", "gradient"])
-@pytest.mark.parametrize("kwargs", [{"reward": 0.0}, {"reward": -1.0}, {"length": 1}])
+@pytest.mark.parametrize(
+    "kwargs", [{"reward": 0.0}, {"reward": -1.0}, {"reward": 1.0, "length": 1}]
+)
 def test_nothing_to_learn_from(kwargs, method):
     env = Scripted(gym.spaces.Box(-1, 1, (2,)), gym.spaces.Box(-1, 1, (1,)), **kwargs)
     options = make_options(env)
-    with pytest.warns(OptionZooWarning, match="othing was learned"):
+    with pytest.warns(OptionZooWarning, match="Nothing was learned"):
         policy = options.adapt(env, method=method)
-    assert all(weight.isfinite().all() for weight in policy.high_level_weights().values())
-    assert same_tensors(policy, options) or "length" in kwargs
+    assert same_tensors(policy, options)
+
+
+@pytest.mark.parametrize("method", ["natural_gradient", "gradient"])
+@pytest.mark.filterwarnings("ignore:The visited states filled")
+def test_episodes_of_one_step_are_learned_from(method):
+    env = Corridor(length=1)
+    rule = METHODS[method](step_size=10 if method == "gradient" else 1, baseline="none")
+    policy = left_and_right().adapt(env, episodes=200, method=rule)
+    assert policy.evaluate(env, episodes=20).mean_return > 0.15  # Of 0.2, and 0 by chance.
 
 
 def test_the_callers_threads_and_generators_are_left_alone():
@@ -218,11 +228,3 @@ def test_a_users_method_steers_stops_and_updates(env):
 def test_a_bad_update_is_refused(result, message):
     with pytest.raises(OptionZooError, match=message):
         left_and_right().adapt(Corridor(), method=Meddler(result))
-
-
-def test_the_progress_bar_shows_the_return(capsys, monkeypatch):
-    monkeypatch.setattr("option_zoo.base.progress.DELAY", 0)
-    policy = left_and_right().adapt(Corridor())
-    assert f"return {policy.history[-1]['mean_return']:.4g}" in capsys.readouterr().err
-    left_and_right().adapt(Corridor(), progress=False)
-    assert capsys.readouterr() == ("", "")

@@ -1,21 +1,29 @@
-"""Which method `adapt` takes when none is named, and what it says of the result."""
+"""Which method `adapt` takes when none is named."""
 
+import re
 import warnings
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from test_motion import MOTION
-from tiny import Corridor, left_and_right, same_tensors, wrap
-from tiny_goals import Point, compass
+from tiny import Corridor, left_and_right, same_tensors
 from tiny_tasks import Chase, blind_compass, gained
 
-from option_zoo import Options, OptionZooWarning, load, load_policy, make_env
+import option_zoo
+from option_zoo import (
+    Options,
+    OptionZooError,
+    OptionZooWarning,
+    Policy,
+    load,
+    load_policy,
+    make_env,
+)
 from option_zoo.methods import General
-from option_zoo.methods.trials import Scores, Settling, Trials
-from option_zoo.pictures import curves
-from option_zoo.runtime.actor import Actor
 from option_zoo.runtime.spec.config import Adaptation
+from option_zoo.storage.zoo import locate
 
 
 def with_method(options, method, **settings):
@@ -52,7 +60,7 @@ def test_a_named_method_stays_and_warns():
     assert policy.method == "motion"
 
 
-@pytest.mark.parametrize("method", ["graph", "hindsight", "planner"])
+@pytest.mark.parametrize("method", ["graph", "planner"])
 def test_a_method_that_refuses_the_task_gives_way(method, capsys):
     policy = with_method(blind_compass(), method).adapt(Chase(), steps=3000)
     assert f"Adapting by 'general'. The method '{method}' needs" in capsys.readouterr().err
@@ -71,99 +79,50 @@ def test_an_entry_that_does_not_matter_changes_nothing():
     env = gym.wrappers.TransformObservation(
         Corridor(), lambda obs: {"observation": obs, "hum": noise.random(3)}, space
     )
-    with pytest.warns(OptionZooWarning, match="may not be the robot"):
-        assert same_tensors(left_and_right().adapt(env), left_and_right().adapt(Corridor()))
+    assert same_tensors(left_and_right().adapt(env), left_and_right().adapt(Corridor()))
 
 
-def test_history_and_the_plot_show_the_policy_apart_from_its_exploration(tmp_path):
-    policy = blind_compass().adapt(Chase(), steps=4000, method=General(exploration=1))
-    rows = policy.history
-    assert np.mean([row["mean_return"] for row in rows[-8:] if "policy_return" not in row]) < 0.2
-    assert rows[-1]["policy_return"] > 0.6
-    policy.save(tmp_path)
-    figure = curves.adaptation([tmp_path])
-    assert figure.axes[0].lines[0].get_ydata()[-1] == rows[-1]["policy_return"]
+def test_an_error_that_is_no_misfit_is_not_hidden():
+    env = make_env("option_zoo/Taxi-v0", task=5)
+    policy = load("taxi-famp-4opt").adapt(env, episodes=3)
+    policy.hierarchy.tensors["experience.sum_counts"][0, 0, 0] = -1
+    with pytest.raises(OptionZooError, match="This policy is damaged"):
+        policy.adapt(env)
 
 
-def test_a_legend_stays_on_the_page(tmp_path):
-    maze = [[1] * 12, *[[1] + [0] * 10 + [1]] * 10, [1] * 12]
-    env = make_env("AntMaze_UMaze-v5", maze_map=maze)
+def test_settings_that_were_not_given_come_from_the_checkpoint():
+    options = with_method(blind_compass(), "general", hold=7, discount=0.5)
     with warnings.catch_warnings(action="ignore"):
-        load("antmaze-v5-famp-4opt").adapt(env, steps=300).save(tmp_path)
-    figure = curves.adaptation([tmp_path])
-    figure.draw_without_rendering()
-    assert figure.legends[0].get_window_extent().width <= figure.bbox.width
+        policy = options.adapt(Chase(), episodes=2, method=General(discount=0.75))
+    assert policy.method_state()["schedule"][:2].tolist() == [7, 0.75]
 
 
-def expert(env):
-    options = compass(env)
-    options.model.high_level.weight_0[0] = 50 * options.model.sub_policy.bias_0.T
-    return wrap(options.model, options.config.robot)
+def test_logs_go_to_general_where_the_checkpoints_own_method_cannot_read_them():
+    start = with_method(blind_compass(), "graph").adapt(Chase(), episodes=0, method="general")
+    start = Policy(start.config.replace(method=None), start.hierarchy)
+    assert start.update(start.evaluate(Chase(), episodes=70).episodes).method == "general"
 
 
-def test_a_policy_that_measured_worse_is_not_handed_back_unless_the_method_was_named():
-    env, poor = Point(size=2, radius=0.3), {"learning_rate": 1e-9}
-    options = with_method(expert(env), "general", **poor)
-    options = Options(options.config, options.hierarchy)
-    with pytest.warns(OptionZooWarning, match="keeps its starting weights"):
-        kept = options.adapt(env, steps=3000)
-    assert same_tensors(kept, options)
-    assert kept.history[-1]["steps"] == 3000
-    with pytest.warns(OptionZooWarning, match="has not beaten the starting policy"):
-        assert not same_tensors(options.adapt(env, steps=3000, method=General(**poor)), options)
+def test_a_checkpoint_that_names_hindsight_adapts_by_general():
+    assert '"hindsight"' in (locate("fetchreach-mocher-2opt") / "config.json").read_text()
+    assert load_policy("fetchreach-mocher-2opt").method == "general"
+
+
+def test_no_learner_is_asked_what_it_has():
+    """But for users' own methods, in their adapter. The rest of `rollout` probes environments."""
+    package = Path(option_zoo.__file__).parent
+    files = [*package.glob("adapt/**/*.py"), *package.glob("methods/**/*.py")]
+    probe = re.compile(
+        r"\b(getattr|hasattr|__getattr__|isinstance(?=\((self._)?(learner|method)))\("
+    )
+    assert [file.name for file in files if probe.search(file.read_text("utf-8"))] == ["users.py"]
 
 
 @pytest.mark.parametrize(
-    ("paired", "unbeaten", "worse"),
-    [([2, 3, 4, 5], False, False), ([1, 2.1, 2.8, 4], True, False), ([-1, 0, 1, 2], True, True)],
+    ("scale", "method", "episodes"), [(1e-3, "planner", 10), (1e4, "gradient", 300)]
 )
-def test_pairs_of_trials_by_hand(paired, unbeaten, worse):
-    scores = Scores(first=[1, 2, 3, 4], paired=paired)
-    assert (scores.unbeaten, scores.worse) == (unbeaten, worse)
-
-
-def test_one_pair_among_ties_neither_condemns_a_policy_nor_hides_its_gain():
-    ties = [0] * 7
-    assert not Scores(first=[*ties, 350], paired=[*ties, 220]).worse
-    assert not Scores(first=[*ties, 0], paired=[*ties, 220]).unbeaten
-
-
-def test_a_trial_ends_soon_at_its_goal_but_waits_out_a_stall():
-    actor = Actor(compass(Point(size=2)).hierarchy, None)
-    agent = Settling(actor, Trials(1, position=slice(0, 2), goal=slice(2, 4), patience=10))
-    seen = np.float32([[1, 1, 1, 1, 0, 0], [1, 1, 5, 1, 0, 0]])
-    agent.start(seen, np.zeros(2, int), agent.memory(2))
-    assert np.argmax([agent.stop(seen) for _ in range(50)], 0).tolist() == [9, 39]
-
-
-def test_a_budget_too_small_to_change_anything_warns():
-    with pytest.warns(OptionZooWarning, match="budget was too small"):
-        load("fetchreach-mocher-2opt").adapt(make_env("FetchReach-v4"), episodes=2)
-
-
-def test_the_closing_line_is_of_the_policy(cli):
-    text = cli(
-        "adapt",
-        "antmaze-v5-famp-4opt",
-        "--env",
-        "AntMaze_UMaze-v5",
-        "--steps",
-        4000,
-        "--out",
-        "p",
-        "--quiet",
-    )
-    assert load_policy("./p").method == "graph"
-    assert load_policy("./p").history[-1]["policy_return"] > 100, text
-    assert "to 0," not in text
-
-
-@pytest.mark.filterwarnings("ignore:This may not be the robot")
-def test_the_scale_of_taxis_rewards_does_not_matter_or_warns():
+def test_the_scale_of_taxis_rewards_does_not_matter(scale, method, episodes):
     options, plain = load("taxi-famp-4opt"), make_env("option_zoo/Taxi-v0", task=4)
-    small = gym.wrappers.TransformReward(plain, lambda reward: reward / 1000)
-    assert options.adapt(small).evaluate(plain).success_rate == 1
-    large = gym.wrappers.TransformReward(plain, lambda reward: reward * 100)
-    with pytest.warns(OptionZooWarning) as caught:
-        options.adapt(large, method="gradient", episodes=30)
-    assert "in proportion to the reward" in str(caught[0].message)
+    scaled = gym.wrappers.TransformReward(plain, lambda reward: reward * scale)
+    policy = options.adapt(scaled, method=method, episodes=episodes)
+    assert policy.evaluate(plain).success_rate == 1

@@ -12,6 +12,7 @@ from torch.nn.functional import layer_norm, smooth_l1_loss
 from option_zoo import Episodes, OptionZooError, evaluate_onnx, load_policy
 from option_zoo.methods import General
 from option_zoo.methods.general.duelling import Duelling, layer_shapes
+from option_zoo.methods.general.inputs import decoded
 from option_zoo.methods.general.windows import Cutter, Store, as_windows
 from option_zoo.runtime.geometry import Geometry, Vector
 from option_zoo.runtime.ops import NUMPY
@@ -120,6 +121,7 @@ def test_with_a_heading_it_sees_which_way_things_move(pacer):
 
 
 @pytest.mark.parametrize(("task", "hold"), [(Turned, 4), (Pace, 2)])
+@pytest.mark.filterwarnings("ignore:Adapting keeps")
 def test_the_hold_is_halved_once_where_things_move(task, hold):
     method = General(hold=4, discount=0.9)
     policy = blind_compass().adapt(task(), method=method, steps=2000, progress=False)
@@ -137,6 +139,7 @@ def test_a_trail_is_a_running_mean_from_the_first_value(pacer):
     np.testing.assert_allclose(trails[2], now[0] + (now[1] - now[0]) / feature.lag, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:Adapting keeps")
 def test_trails_are_saved_exported_and_learned_from_again(pacer, tmp_path):
     pacer.save(tmp_path / "policy")
     policy = load_policy(tmp_path / "policy")
@@ -147,6 +150,7 @@ def test_trails_are_saved_exported_and_learned_from_again(pacer, tmp_path):
     assert gained(policy.update(own.episodes).adapt(Pace(), steps=500), Pace()) > 1.5
 
 
+@pytest.mark.slow
 def test_it_learns_in_a_vector_environment():
     envs = gym.vector.SyncVectorEnv([Chase] * 4)
     assert gained(learn(envs, 4000)) > 0.8
@@ -163,7 +167,7 @@ def test_it_learns_a_discrete_task_with_endings():
     assert policy.predict(0, deterministic=True)[0] == 5
 
 
-@pytest.mark.filterwarnings("ignore:Nothing was learned", "ignore:Adapting has not")
+@pytest.mark.filterwarnings("ignore:Nothing was learned", "ignore:The task was not learned")
 def test_hindsight_finds_a_goal_that_chance_does_not():
     env = Point(size=3, radius=0.3)
     success = [
@@ -232,6 +236,7 @@ def test_a_damaged_state_is_refused(name, chaser):
         damaged.adapt(Chase(), steps=10)
 
 
+@pytest.mark.slow
 def test_the_place_of_a_rare_reward_becomes_a_landmark():
     class Well(Chase):
         def step(self, action):
@@ -244,12 +249,13 @@ def test_the_place_of_a_rare_reward_becomes_a_landmark():
     assert policy.evaluate(Well(), episodes=20, deterministic=True).mean_return > 3
 
 
+@pytest.mark.filterwarnings("ignore:Adapting keeps")
 def test_a_few_long_episodes_do_not_set_how_a_difference_is_centred():
     """They show one goal each, so all later goals would seem to be outliers."""
     env = Chase()
     method = General(random_steps=40)
-    policy = blind_compass().adapt(env, episodes=2, method=method, progress=False)
-    (feature,), state = policy.config.architecture.high_level.inputs, policy.method_state()
+    state = blind_compass().adapt(env, episodes=2, method=method, progress=False).method_state()
+    (feature,) = decoded(state["inputs"]).network.inputs
     flags = feature.of_differences()
     assert flags.sum() == 5
     assert not state["mean"][flags].any()

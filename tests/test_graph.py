@@ -76,7 +76,7 @@ def test_point_maze_is_solved_with_no_map(mapped):
 
 def test_it_saves_goes_on_and_plots(mapped, tmp_path):
     mapped.save(tmp_path / "p")
-    assert json.loads((tmp_path / "p/config.json").read_text())["format_version"] == 4
+    assert json.loads((tmp_path / "p/config.json").read_text())["format_version"] == 5
     loaded, env = load_policy(tmp_path / "p"), point_maze()
     assert same_tensors(loaded, mapped)
     further = loaded.adapt(env, steps=50, method=FOR_POINT_MAZE)
@@ -171,7 +171,8 @@ def test_what_the_method_cannot_do_is_refused(mapped):
     dense = option_zoo.make_env("PointMaze_UMazeDense-v3")
     with pytest.raises(OptionZooError, match="goal_radius="):
         steady_speeds(dense).adapt(dense, steps=20, method="graph")
-    assert steady_speeds(dense).adapt(dense, steps=20, method=Graph(goal_radius=0.2)).model.graph
+    with pytest.warns(option_zoo.OptionZooWarning, match="budget was too small"):
+        steady_speeds(dense).adapt(dense, steps=20, method=Graph(goal_radius=0.2))
     with pytest.raises(OptionZooError, match="only the method 'graph'"):
         mapped.adapt(point_maze(), method="gradient")
     with pytest.raises(OptionZooError, match="cannot learn from logs"):
@@ -241,8 +242,7 @@ def on_the_floor(env, start=None, steps=3000, seed=0):
     return policy, policy.evaluate(env, episodes=20, deterministic=True)
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.filterwarnings("ignore:Adapting has not")
+@pytest.mark.parametrize("seed", [0, 1, pytest.param(2, marks=pytest.mark.slow)])
 def test_on_an_open_floor_it_makes_no_detours(seed):
     policy, result = on_the_floor(Floor(), seed=seed)
     for episodes in (result.episodes, on_the_floor(Floor(), policy, 200)[1].episodes):
@@ -250,5 +250,6 @@ def test_on_an_open_floor_it_makes_no_detours(seed):
         assert (episodes.lengths <= abs(goals - starts).sum(1) / 0.2 + 1).all()
 
 
+@pytest.mark.slow
 def test_on_an_open_floor_it_still_goes_round_a_fence():
     assert on_the_floor(Floor(fence=2), steps=12_000)[1].success_rate >= 0.9

@@ -1,7 +1,6 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-import torch
 from tiny import Corridor, left_and_right, make_options, wrap
 from tiny_goals import Point, compass
 
@@ -9,19 +8,7 @@ import option_zoo
 from option_zoo import OptionZooError
 from option_zoo.envs.fetch import FetchVectorEnv, is_plain_fetch
 from option_zoo.learning.hindsight import HindsightReplay, goal_sources, relabel
-from option_zoo.methods import Hindsight
 from option_zoo.rollout.goals import Goals
-
-QUICK = Hindsight(
-    episodes_per_update=10,
-    patience=2,
-    gradient_steps=40,
-    batch_size=64,
-    critic_width=32,
-    learning_rate=0.01,
-    discount=0.8,
-)
-pytestmark = pytest.mark.filterwarnings("ignore:This may not be the robot")
 
 
 def episodes_of(env, count=3, seed=0, **limits):
@@ -100,9 +87,9 @@ class OnlyFunction(Clocked):
 
 @pytest.mark.parametrize("wrapper", [OnlyStep, OnlyFunction])
 def test_a_wrapper_that_changes_only_one_of_the_two_is_caught(wrapper):
-    with pytest.raises(OptionZooError, match="must change compute_reward to match") as error:
-        compass(Point()).adapt(wrapper(Point()), episodes=40, method=QUICK)
-    assert error.value.policy.history == []
+    env = wrapper(Point())
+    with pytest.raises(OptionZooError, match="must change compute_reward to match"):
+        relabelled(env, episodes_of(env))
 
 
 def test_a_goal_on_the_edge_of_success_is_not_taken_for_a_wrapper():
@@ -128,7 +115,7 @@ def test_a_vector_environment_with_no_way_to_its_reward_is_refused():
         single_action_space, num_envs = Point().action_space, 2
 
     with pytest.raises(OptionZooError, match="compute_reward.*Opaque has none"):
-        compass(Point()).adapt(Opaque(), method="hindsight")
+        compass(Point()).adapt(Opaque(), method="graph")
 
 
 def test_replayed_steps_are_real_after_the_ring_wraps():
@@ -152,28 +139,6 @@ def test_episodes_are_replayed_in_proportion_to_their_weights():
     replay.add_relabelled(batch, batch.actions, relabelled(env, batch), np.array([1, 4]))
     goals = replay.sample(4000, 0, np.random.default_rng(0)).obs[:, 3].numpy()
     assert (goals == batch.observations[-1, 3]).mean() == pytest.approx(0.8, abs=0.02)
-
-
-@pytest.mark.parametrize("envs", [1, 5])
-def test_adapting_learns_to_choose_from_a_sparse_reward(envs):
-    def make():
-        return Point(size=2, radius=0.3)
-
-    options = compass(make(), steps=1)
-    env = make() if envs == 1 else gym.vector.SyncVectorEnv([make] * envs)
-    policy = options.adapt(env, episodes=80, method=QUICK)
-    result = policy.evaluate(env, episodes=30, deterministic=True, compare=True)
-    assert result.success_rate > 0.75
-    assert max(each.success_rate for each in result.alternatives.values()) < 0.3
-    assert not result.collapsed
-    assert torch.equal(policy.model.sub_policy.bias_0, options.model.sub_policy.bias_0)
-
-
-def test_hindsight_never_falls_back_on_another_method():
-    with pytest.raises(OptionZooError, match="needs a goal environment"):
-        left_and_right().adapt(Corridor(), method="hindsight")
-    with pytest.raises(OptionZooError, match="cannot learn from logs"):
-        compass(Point()).adapt(Point(), episodes=0).update(episodes_of(Point()), method="hindsight")
 
 
 def test_equal_options_and_an_option_always_chosen_are_reported_as_collapsed(cli):
@@ -240,8 +205,10 @@ def test_changed_fetch_changes_what_it_says():
 
 
 def test_only_rewards_that_never_vary_even_in_hindsight_warn():
-    method = QUICK.replace(gradient_steps=2, patience=0)
-    compass(Point()).adapt(Point(length=3), episodes=10, method=method)  # Every real one is −1.
-    with pytest.warns(option_zoo.OptionZooWarning, match="every reward was 0"):
-        policy = compass(Point()).adapt(Point(radius=99), episodes=10, method=method)
-    assert policy.high_level_weights()["weight_0"].isfinite().all()
+    def warnings_of(env):
+        with pytest.warns(option_zoo.OptionZooWarning) as caught:
+            compass(Point()).adapt(env, episodes=40, method="general")
+        return " ".join(str(each.message) for each in caught)
+
+    assert "every reward" not in warnings_of(Point(length=6))  # Every real one is −1.
+    assert "every reward was 0" in warnings_of(Point(radius=99))

@@ -46,7 +46,6 @@ def test_values_equal_those_of_step_by_step_backups(length):
     )
 
 
-@pytest.mark.filterwarnings("ignore:Adapting has not beaten")
 @pytest.mark.parametrize(("odds", "action"), [(0.2, 4), (0.85, 5)])
 def test_a_lucky_or_unlucky_try_does_not_settle_a_random_transition(odds, action):
     env = Gamble(odds)
@@ -57,6 +56,7 @@ def test_a_lucky_or_unlucky_try_does_not_settle_a_random_transition(odds, action
     assert [policy.predict(0, deterministic=True)[0] for policy in policies] == [action] * 8
 
 
+@pytest.mark.slow
 def test_it_crosses_the_slippery_lake():
     """The best policy gets across 74% of the time within the limit, and a random one 1.4%."""
     env = gym.make("FrozenLake-v1", is_slippery=True)

@@ -75,7 +75,6 @@ class Reusing(gym.ObservationWrapper):
         return self.buffer
 
 
-@pytest.mark.filterwarnings("ignore:This may not be the robot")
 @pytest.mark.parametrize(
     "make", [lambda: Reusing(Countdown()), lambda: SyncVectorEnv([Countdown], copy=False)]
 )

@@ -29,12 +29,11 @@ def searched(start, episodes):
     return start.adapt(Corridor(), episodes=episodes, method=method, progress=False)
 
 
-@pytest.mark.filterwarnings("ignore:Adapting has not beaten")
 def test_a_new_activation_feature_and_method_save_load_and_export(tmp_path):
     policy = searched(left_and_right(), 60)
     assert policy.method_state()["score"] > 1.2
     searched(left_and_right(), 20).save(tmp_path / "p")
-    assert json.loads((tmp_path / "p/config.json").read_text())["format_version"] == 4
+    assert json.loads((tmp_path / "p/config.json").read_text())["format_version"] == 5
     loaded = searched(load_policy(tmp_path / "p"), 40)
     assert same_tensors(loaded, policy)
     assert loaded.method_state()["tries"] == 30
@@ -101,7 +100,7 @@ def test_a_bad_update_is_refused(change, message):
 def test_acting_and_exporting_never_import_torch(tmp_path):
     searched(left_and_right(), 4).save(tmp_path / "own")
     maze = make_env("AntMaze_UMaze-v5")
-    load("antmaze-v5-famp-4opt").adapt(maze, steps=300, progress=False).save(tmp_path / "maze")
+    load("antmaze-v5-famp-4opt").adapt(maze, steps=2000, progress=False).save(tmp_path / "maze")
     script = """
 import sys, option_zoo as zoo, pytest
 with pytest.raises(zoo.OptionZooError, match="Import the module that defines it"):

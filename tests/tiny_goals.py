@@ -85,7 +85,7 @@ normalize = true
 inputs = [{ kind = "difference", fields = ["desired_goal", "achieved_goal"] }]
 
 [adaptation]
-method = "hindsight"
+method = "general"
 
 [[phases]]
 kind = "moc"

@@ -12,7 +12,6 @@ from typing import Any
 
 from option_zoo.base import OptionZooError, suggest, whole_number
 from option_zoo.base.progress import progress_bar
-from option_zoo.methods import make_rule
 from option_zoo.options import load
 from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.storage.folder import RECIPE, RESULTS, read_config
@@ -60,17 +59,14 @@ class _Job:
 
     def _runs(self, env: AnyEnv, scoring: AnyEnv) -> Iterator[Run]:
         options, settings = load(self.folder), self.recipe.benchmark
-        limit, method = self.recipe.tasks.max_episode_steps, make_rule(options.config.adaptation)
-        adapt, done = options.adapt, 0
+        limit = self.recipe.tasks.max_episode_steps
         for budget in self.budgets:
-            left: Any = {self.unit: budget - done}
+            given: Any = {self.unit: budget}
             with warnings.catch_warnings():  # The scores will show that.
-                warnings.filterwarnings("ignore", "Adapting (has not|made)|The budget was too")
-                policy = adapt(env, **left, seed=self.seed, max_episode_steps=limit, progress=False)
-            # With no state but the policy, going on from whole batches equals starting again.
-            whole = self.unit == "episodes" and budget % method.episodes_per_update == 0
-            if whole and method.resumable:
-                adapt, done = policy.adapt, budget
+                warnings.filterwarnings("ignore", "Adapting keeps|The (budget|task) was")
+                policy = options.adapt(
+                    env, **given, seed=self.seed, max_episode_steps=limit, progress=False
+                )
             result = policy.evaluate(
                 scoring,
                 episodes=settings.evaluation_episodes,

@@ -1,46 +1,39 @@
-"""The adaptation loop."""
+"""The adaptation loop: collect a batch, hand it to the learner, and record it."""
 
-import math
 import secrets
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic
 
-import numpy as np
 from tqdm import tqdm
 
-from option_zoo.adapt.schedule import Budget, Schedule, Turn
-from option_zoo.adapt.updates import (
-    AnyMethod,
-    P,
-    ask,
-    begin,
-    finished,
-    named,
-    resolve,
-    row_for,
-    with_weights,
-)
-from option_zoo.base import Array, OptionZooError, warn, whole_number
+from option_zoo.adapt import report
+from option_zoo.adapt.budget import Budget
+from option_zoo.adapt.diagnostics import Diagnostics
+from option_zoo.adapt.monitor import Monitor
+from option_zoo.adapt.outcomes import Outcome, finished_among, mean_return, outcomes_of
+from option_zoo.adapt.records import P, next_row, unchanged, with_weights, withheld
+from option_zoo.adapt.settling import Settling
+from option_zoo.adapt.trials import MOST_PAIRS, Trial
+from option_zoo.base import OptionZooError, warn, whole_number
 from option_zoo.base.process import own_settings
 from option_zoo.base.progress import progress_bar
 from option_zoo.base.seeds import draw_seeds, generator
-from option_zoo.methods import make_rule
-from option_zoo.methods.choice import GENERAL, name_of, task_doubt
-from option_zoo.methods.protocol import Update
-from option_zoo.methods.settings import MethodSettings
-from option_zoo.methods.trials import MOST_PAIRS, Scores, Settling
+from option_zoo.methods import AnyMethod, start_learner
+from option_zoo.methods.contract import Explorer, Task, Traits
+from option_zoo.methods.update import Update
 from option_zoo.rollout.collector import Collector
-from option_zoo.rollout.diagnostics import Diagnostics
-from option_zoo.rollout.episodes import Episodes, join
+from option_zoo.rollout.episodes import Episodes
 from option_zoo.rollout.introspection import AnyEnv, time_limit
-from option_zoo.rollout.repeats import counting_repeats
+from option_zoo.rollout.repeats import counting_repeats, with_repeats
+from option_zoo.rollout.simulators import width_of
 from option_zoo.runtime.actor import Actor
+from option_zoo.runtime.spec.config import HistoryRow
 
-# The checkpoint's own method is watched for so long, and dropped if it does not suit the task.
-PROBATION_EPISODES, PROBATION_STEPS = 6, 500
+# Trials end early, where they can, unless the budget holds at least so many whole episodes.
+PLENTY = 50
 
 
 @dataclass(frozen=True)
@@ -59,216 +52,160 @@ class Request:
 
 @own_settings()
 def adapt(policy: P, env: AnyEnv, request: Request) -> tuple[P, str]:
-    """`policy` is already bound to `env`. Also returns a sentence on how good the result is."""
+    """`policy` is already bound to `env`. Also returns the closing line."""
     if request.callback is not None and not callable(request.callback):
         raise OptionZooError(
             f"callback must be a function of one history row, not {request.callback!r}."
         )
-    run = _Adaptation(policy, env, request)
+    run = _Run(policy, env, request)
     try:
         run.learn()
         run.finish()
     except BaseException as error:
         with suppress(Exception):  # The method's state goes in too, if it can.
             run.finish()
-        error.policy = run.policy  # type: ignore[attr-defined]
+        error.policy = run.judged()[0]  # type: ignore[attr-defined]
         raise
     return run.conclude()
 
 
-class _Adaptation(Generic[P]):
+class _Run(Generic[P]):
     def __init__(self, policy: P, env: AnyEnv, request: Request) -> None:
-        self.policy, self._start, self._env, self._request = policy, policy, env, request
-        self._seed = (
-            secrets.randbits(63) if request.seed is None else whole_number("seed", request.seed)
-        )
+        self._policy, self._start, self._env, self._request = policy, policy, env, request
+        seed = request.seed
+        self._seed = secrets.randbits(63) if seed is None else whole_number("seed", seed)
         self._collector = Collector(env, request.max_episode_steps)
         limits = filter(None, (self._collector.max_episode_steps, time_limit(env)))
-        self._schedule = Schedule(
-            request.budget, min(limits, default=None), getattr(env, "num_envs", 1)
-        )
-        self._scores, self._trial_seeds = (
-            Scores(),
-            draw_seeds(generator(self._seed, 0, 2), 10 * MOST_PAIRS),
+        self._limit, self._width = min(limits, default=None), width_of(env)
+        task = Task(env, request.fields, request.lacking)
+        self._learner = start_learner(request.method, policy, task, self._seed, self._say)
+        self._budget = request.budget
+        self._monitor = Monitor(policy.hierarchy, self._width, self._limit)
+        self._diagnostics = Diagnostics(policy.hierarchy)
+        self._trial_seeds = draw_seeds(
+            generator(self._seed, len(policy.config.history), 2), MOST_PAIRS + self._width
         )
         self._doubt: str | None = None
-        self._seen: list[Episodes] = []  # For 'general', should it take over.
-        method = resolve(policy, request.method)
-        self._on_probation = request.method is None and name_of(method) != GENERAL
-        if self._on_probation and request.lacking:
-            self._take_over(
-                f"The observation lacks {', '.join(request.lacking)}, which the checkpoint's "
-                "high-level policy reads."
-            )
-            return
-        try:
-            self._begin(method)
-        except OptionZooError as error:
-            if not self._on_probation:
-                raise
-            self._take_over(str(error))
-        else:
-            whose = "the checkpoint's own" if self._on_probation else "as this policy was"
-            self._say(f"Adapting by {name_of(method)!r}, {whose}.")
+        self._spare: Mapping[str, Any] = {}
 
     def _say(self, sentence: str) -> None:
-        if self._request.progress and self._request.method is None:
+        if self._request.progress:
             tqdm.write(sentence, sys.stderr)
 
-    def _begin(self, method: Any) -> None:
-        if self._request.fields and hasattr(method, "reading"):
-            method = method.reading(self._request.fields)
-        self._learner: Any = begin(self.policy, method, self._env, self._seed)
-        self.policy = named(self.policy, method)
-        self._diagnostics = Diagnostics(self.policy.hierarchy, self._learner)
-        self._ours = isinstance(method, MethodSettings)
-        if not self._request.budget.given and (steps := getattr(method, "default_steps", None)):
-            self._schedule.budget = Budget.of(None, steps, 0)
-        self._size()
-
-    def _take_over(self, reason: str) -> None:
-        """Let 'general' start again from the first policy, with the episodes so far."""
-        self._say(f"Adapting by 'general'. {reason.split('. ')[0].rstrip('.')}.")
-        self._on_probation, self._doubt, self._scores.later = False, None, []
-        self.policy = with_weights(self.policy, self._start.hierarchy)
-        self._begin(resolve(self.policy, GENERAL))
-        for batch in self._seen:
-            self._diagnostics.see(batch)
-
-    def _size(self) -> int:
-        size = getattr(self._learner, "episodes_per_update", None)
-        size = (
-            make_rule(self.policy.config.adaptation).episodes_per_update if size is None else size
-        )
-        return whole_number("The method's episodes_per_update", size, 1)
-
     def learn(self) -> None:
-        schedule, collector, callback = self._schedule, self._collector, self._request.callback
         with progress_bar("adapting", 1, "episode", self._request.progress) as bar:
-            while schedule.episodes < schedule.budget.episodes:
-                updates, trials = (
-                    len(self.policy.config.history),
-                    getattr(self._learner, "trials", None),
-                )
-                turn, steps, surplus = (
-                    schedule.next(trials, self._size(), updates),
-                    collector.steps,
-                    collector.surplus_steps,
-                )
-                collector.budget = turn.until
-                if collector.exhausted:
-                    break
-                batch, returns = self._collect(turn, trials)
-                schedule.spent(turn, len(batch), collector.steps - steps)
-                figure = self._score(turn, returns)
-                row = row_for(
-                    self.policy, batch, collector.surplus_steps - surplus, trials and figure
-                )
-                change = self._update(batch)
-                self.policy = with_weights(self.policy, change.applied(self.policy.hierarchy), row)
-                if math.isinf(schedule.budget.steps):
-                    bar.show(schedule.episodes, schedule.budget.episodes, "episode", figure)
-                else:
-                    bar.show(schedule.steps, schedule.budget.steps, "step", figure)
-                if callback is not None:
-                    callback(row.model_dump())
+            while True:
+                traits = self._learner.traits
+                self._budget = budget = self._budget.or_else(traits.default_steps)
+                if budget.left < budget.cost(1, self._width):
+                    return
+                measured = self._one_update(traits)
+                shown = report.figures(measured) if measured else None
+                bar.show(self._budget.spent, budget.total, budget.unit, shown)
+                if self._request.callback is not None:
+                    self._request.callback(self._policy.config.history[-1].model_dump())
+
+    def _one_update(self, traits: Traits) -> list[Outcome]:
+        """Returns how the policy itself did, if the batch was its own."""
+        collector, monitor, before = self._collector, self._monitor, self._budget
+        surplus = collector.surplus_steps
+        trial = monitor.trial(traits, before)
+        if trial is None:
+            batch, outcomes, own = self._learners_batch(traits)
+        else:
+            batch, outcomes = self._trial(trial, traits)
+            own = True
+        steps = collector.steps - before.steps
+        self._budget = before.after(len(batch), steps)
+        finished = finished_among(outcomes, batch)
+        self._diagnostics.see(batch)
+        monitor.see(batch, finished)
+        if trial is not None:
+            monitor.see_trial(trial, batch, outcomes, self._budget.spent - before.spent)
+        if own and (trial.of_start if trial else not before.episodes):
+            monitor.see_start(batch, finished)
+            own = unchanged(self._start.hierarchy, self._policy.hierarchy)
+        elif own:
+            monitor.see_later(finished, before)
+        row = next_row(self._policy, len(batch), steps, collector.surplus_steps - surplus, finished)
+        if own and traits.explores:
+            row = row.replace(policy_return=mean_return(finished))
+        self._apply(self._learner.update(self._policy, batch), row)
+        return finished if own else []
+
+    def _learners_batch(self, traits: Traits) -> tuple[Episodes, list[Outcome], bool]:
+        """Also says whether the policy itself ran it."""
+        # Keyed by the update's number, so adapting in two calls equals adapting in one.
+        rng = generator(self._seed, len(self._policy.config.history))
+        explorer = self._learner.explorer(self._policy, rng)
+        own = Explorer(Actor(self._policy.hierarchy, None if traits.deterministic else rng))
+        room = self._monitor.room(traits, self._budget)
+        count, steps = self._budget.allowance(traits.episodes_per_update, room)
+        batch = self._collect(explorer or own, draw_seeds(rng, count), steps)
+        return batch, outcomes_of(batch), explorer is None
+
+    def _trial(self, trial: Trial, traits: Traits) -> tuple[Episodes, list[Outcome]]:
+        budget, limit = self._budget, self._limit
+        count, steps = budget.allowance(len(trial.numbers), trial.most)
+        if not trial.of_start and unchanged(self._start.hierarchy, self._policy.hierarchy):
+            self.finish()  # The learner is still gathering, and a trial must be of its result.
+        seeds = [self._trial_seeds[number] for number in trial.numbers[:count]]
+        rng = None if traits.deterministic else generator(seeds[0])
+        actor = Actor((self._start if trial.of_start else self._policy).hierarchy, rng)
+        if traits.travel and limit and budget.cost(0, PLENTY * limit) > budget.total:
+            settling = Settling(actor, traits.travel)
+            batch = self._collect(Explorer(settling, settling.stop), seeds, steps)
+            return batch, outcomes_of(batch, settling.returns(batch, limit))
+        batch = self._collect(Explorer(actor), seeds, steps)
+        return batch, outcomes_of(batch)
+
+    def _collect(self, acting: Explorer, seeds: list[int], steps: float) -> Episodes:
+        collector = self._collector
+        collector.stop, collector.budget = acting.stop, collector.steps + steps
+        with counting_repeats(self._env) as calls:
+            batch = collector.collect(acting.agent, seeds)
+        if not self._budget.episodes:
+            config = with_repeats(self._policy.config, calls.repeats)
+            self._policy = type(self._policy)(config, self._policy.hierarchy)
+        return batch
+
+    def _apply(self, change: Update, *rows: HistoryRow) -> None:
+        hierarchy = change.applied(self._policy.hierarchy)
+        self._policy = with_weights(self._policy, hierarchy, self._learner, *rows)
+        self._doubt, self._spare = change.doubt, change.spare
 
     def finish(self) -> None:
-        if len(self.policy.config.history) > len(self._start.config.history):
-            self.policy = finished(self.policy, self._learner)
+        if self._updated and (change := self._learner.finish(self._policy)) is not None:
+            self._apply(change)
 
-    def _collect(self, turn: Turn, trials: Any) -> tuple[Episodes, Array | None]:
-        """Also returns the finished episodes' returns, if they are the policy's own."""
-        learner, collector, hierarchy = self._learner, self._collector, self.policy.hierarchy
-        # Keyed by the update's number, so adapting in two calls equals adapting in one.
-        rng, limit = generator(self._seed, len(self.policy.config.history)), None
-        agent: Any
-        if turn.role == "learn":
-            steer, collector.stop = (getattr(learner, name, None) for name in ("steer", "stop"))
-            agent = Actor(hierarchy, rng, steer)
-            agent = learner.wrap_agent(agent, rng) if hasattr(learner, "wrap_agent") else agent
-        else:
-            hierarchy = self._start.hierarchy if turn.role == "first" else hierarchy
-            agent, collector.stop = Actor(hierarchy, None if trials.deterministic else rng), None
-            if trials.position is not None and (limit := self._schedule.settling_limit):
-                agent = Settling(agent, trials)
-                collector.stop = agent.stop
-        seeds = draw_seeds(rng, turn.episodes)
-        if turn.role in ("first", "last"):
-            done = len(self._scores.first if turn.role == "first" else self._scores.paired)
-            seeds = (self._trial_seeds[done:] + seeds)[: turn.episodes]
-        with counting_repeats(self._env) as calls:
-            batch = collector.collect(agent, seeds)
-        if not self._schedule.episodes and calls.repeats != self.policy.config.robot.action_repeats:
-            self.policy = _with_repeats(self.policy, calls.repeats)
-        if turn.role == "learn" and any(
-            getattr(learner, x, None) for x in ("steer", "stop", "wrap_agent")
-        ):
-            return batch, None
-        return batch, (agent.returns(batch, limit) if limit else batch.returns())[
-            ~batch.out_of_budget
-        ]
+    @property
+    def _updated(self) -> bool:
+        return len(self._policy.config.history) > len(self._start.config.history)
 
-    def _score(self, turn: Turn, returns: Array | None) -> float | None:
-        """The policy's return, if these episodes tell it."""
-        scores = self._scores
-        if returns is None or not len(returns):
-            return None
-        if turn.role == "last":
-            scores.paired += returns.tolist()
-        elif turn.role == "first" or len(self.policy.config.history) == len(
-            self._start.config.history
-        ):
-            scores.first += returns.tolist()
-        else:
-            scores.later.append(returns.tolist())
-        return float(returns.mean())
-
-    def _update(self, batch: Episodes) -> Update:
-        self._diagnostics.see(batch)
-        if self._on_probation:
-            self._seen.append(batch)
-            layout, seen = self.policy.config.architecture, join(self._seen)
-            try:
-                change = ask(self.policy, self._learner, batch)
-                doubt = change.doubt or task_doubt(layout, self._learner, seen)
-            except OptionZooError as error:
-                doubt = str(error)
-            if not doubt:
-                few = len(seen) < PROBATION_EPISODES + len(self._scores.first)
-                self._on_probation = few or len(seen.rewards) < PROBATION_STEPS
-                return change
-            self._take_over(doubt)
-            batch = seen
-        change = ask(self.policy, self._learner, batch)
-        self._doubt = change.doubt
-        return change
+    def judged(self) -> tuple[P, str | None]:
+        """The policy to hand back and, if that is the start, the reason."""
+        start, new = self._start.hierarchy, self._policy.hierarchy
+        if unchanged(start, new):
+            return with_weights(self._policy, new, self._learner), None
+        result, reason = self._monitor.verdict(new, self._learner.traits, self._doubt)
+        if result is None:
+            kept = withheld(start, new, self._spare)
+            return with_weights(self._policy, kept, self._learner), reason
+        return with_weights(self._policy, result, self._learner), None
 
     def conclude(self) -> tuple[P, str]:
-        scores, start = self._scores, self._start.hierarchy
-        summary, warned = str(scores), self._diagnostics.report(self._doubt)
-        if scores.worse and self._request.method is None:
-            warn(f"Adapting made the policy worse, so it keeps its starting weights. {summary}")
-            kept = f"It keeps its starting weights, which earned {np.mean(scores.first):.4g}."
-            return with_weights(self.policy, start), kept
-        if warned or not self._schedule.episodes:
-            return self.policy, summary
-        if self._ours and self.policy.id == self._start.id:
-            warn("The budget was too small to change the policy. Give more episodes or steps.")
-        elif scores.unbeaten:
-            warn(
-                f"Adapting has not beaten the starting policy. {summary} Either the start is as "
-                "good as the options allow, or the task needs a larger budget or another method."
-            )
-        return self.policy, summary
-
-
-def _with_repeats(policy: P, repeats: int) -> P:
-    before = policy.config.robot
-    robot = before.replace(action_repeats=repeats)
-    if robot.control_period is not None:
-        warn(
-            f"Each action lasts {repeats} steps of the environment, so the control period is "
-            f"{robot.control_period:g} s, not {before.control_period:g} s."
-        )
-    return type(policy)(policy.config.replace(robot=robot), policy.hierarchy)
+        policy, reason = self.judged()
+        if not self._updated:
+            return policy, ""
+        traits = self._learner.traits
+        before, after = self._monitor.measured(traits)
+        failure = report.failure(before if reason else after, self._monitor.every)
+        kept = reason and f"Adapting keeps the starting policy, since {reason}."
+        if traits.guarded and unchanged(self._start.hierarchy, self._policy.hierarchy):
+            kept = "The budget was too small to change the policy."
+        summary = " ".join(filter(None, [failure, kept, report.comparison(before, after)]))
+        if not self._diagnostics.report(traits, self._doubt) and (failure or kept):
+            warn(summary)
+        else:
+            self._say(summary)
+        return policy, summary

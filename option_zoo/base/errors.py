@@ -16,6 +16,10 @@ class OptionZooError(Exception):
     policy: Any = None
 
 
+class Misfit(OptionZooError):
+    """A method does not suit this policy or task, though another may."""
+
+
 class OptionZooWarning(UserWarning):
     """Something that looks like a mistake but may be meant."""
 

@@ -19,10 +19,12 @@ class Bar:
             self._bar.set_postfix_str(f"return {mean_return:.4g}", refresh=False)
         self._bar.update(amount)
 
-    def show(self, done: int, total: float, unit: str, mean_return: float | None) -> None:
+    def show(self, done: int, total: float, unit: str, figures: str | None) -> None:
         """For work whose size or unit may change on the way."""
         self._bar.total, self._bar.unit = int(total), unit
-        self.advance(done - self._bar.n, mean_return)
+        if figures is not None:
+            self._bar.set_postfix_str(figures, refresh=False)
+        self._bar.update(done - self._bar.n)
 
 
 @contextmanager

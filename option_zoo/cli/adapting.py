@@ -24,7 +24,7 @@ def method_from(policy: Policy, name: str | None, arguments: list[str] | None) -
     from option_zoo.methods import make_rule
 
     usual = make_rule(policy.config.adaptation, name or policy.method)
-    return parse(type(usual), dict(usual) | settings, "--method-arg")
+    return parse(type(usual), settings, "--method-arg")
 
 
 def fields_from(flags: list[str] | None) -> dict[str, Any] | None:

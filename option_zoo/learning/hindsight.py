@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from option_zoo.base import Array, OptionZooError
+from option_zoo.base import Array
+from option_zoo.base.errors import Misfit
 from option_zoo.learning.replay import Replay, Transitions
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.rollout.goals import Goals
@@ -51,7 +52,7 @@ def check_rewards(goals: Goals, episodes: Episodes) -> None:
         rows, found = rows[wrong], found[wrong]
         if not len(rows):
             return
-    raise OptionZooError(
+    raise Misfit(
         f"step returned a reward of {episodes.rewards[rows[0]]:.4g} where compute_reward gives "
         f"{found[0]:.4g}. A wrapper that changes the reward or the goals must change "
         "compute_reward to match."

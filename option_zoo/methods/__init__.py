@@ -1,23 +1,27 @@
 """Rules that adapt a high-level policy. A method learns from episodes and never collects them."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 from option_zoo.base import OptionZooError, parse, suggest
+from option_zoo.learning.view import PolicyView
+from option_zoo.methods.choosing import Choosing
+from option_zoo.methods.contract import Learner, Task
 from option_zoo.methods.general.method import General
-from option_zoo.methods.gradient import Gradient
+from option_zoo.methods.gradient import Gradient, NaturalGradient, Rule
 from option_zoo.methods.graph.method import Graph
-from option_zoo.methods.hindsight import Hindsight
 from option_zoo.methods.motion import Motion
-from option_zoo.methods.natural_gradient import NaturalGradient
 from option_zoo.methods.planner import Planner
-from option_zoo.methods.protocol import Method, Update
-from option_zoo.methods.rule import Rule
 from option_zoo.methods.settings import MethodSettings
+from option_zoo.methods.update import Update
+from option_zoo.methods.users import Method, UsersLearner
 from option_zoo.runtime.spec.config import Adaptation
 
 __all__ = [
     "General",
     "Gradient",
     "Graph",
-    "Hindsight",
     "Method",
     "Motion",
     "NaturalGradient",
@@ -25,14 +29,9 @@ __all__ = [
     "Update",
 ]
 
+AnyMethod = str | Method | MethodSettings | None
 METHODS: dict[str, type[MethodSettings]] = {
-    "general": General,
-    "gradient": Gradient,
-    "natural_gradient": NaturalGradient,
-    "hindsight": Hindsight,
-    "graph": Graph,
-    "motion": Motion,
-    "planner": Planner,
+    each.name: each for each in (General, Gradient, NaturalGradient, Graph, Motion, Planner)
 }
 
 
@@ -46,11 +45,45 @@ def make_rule(defaults: Adaptation, name: str | None = None) -> MethodSettings:
     name = name or defaults.method
     if name not in METHODS:
         raise OptionZooError(f"Unknown method {name!r}. {suggest(name, METHODS)}")
+    return parse(METHODS[name], _settings_for(defaults, name), "The adaptation settings")
+
+
+def _settings_for(defaults: Adaptation, name: str) -> dict[str, Any]:
     given = {defaults.method: defaults.settings}
     given |= {other: values for other, values in defaults.others.items() if other not in given}
-    settings = given.get(name, {})
-    if name not in given and issubclass(METHODS[name], Rule):
-        alike = (values for n, values in given.items() if issubclass(METHODS.get(n, Rule), Rule))
-        shared = Rule.model_fields.keys() - {"step_size"}
-        settings = {key: value for key, value in next(alike, {}).items() if key in shared}
-    return parse(METHODS[name], settings, "The adaptation settings")
+    if name in given or not issubclass(METHODS.get(name, MethodSettings), Rule):
+        return given.get(name, {})
+    alike = (values for n, values in given.items() if issubclass(METHODS.get(n, Rule), Rule))
+    shared = Rule.model_fields.keys() - {"step_size"}
+    return {key: value for key, value in next(alike, {}).items() if key in shared}
+
+
+def needs_bounds(method: Any) -> bool:
+    match method:
+        case str():
+            return METHODS.get(method, MethodSettings).needs_bounds
+        case MethodSettings():
+            return method.needs_bounds
+        case _:
+            return True
+
+
+def start_learner(
+    method: Any, policy: PolicyView, task: Task, seed: int, say: Callable[[str], None]
+) -> Learner:
+    """For any `method` that a user may pass. With none, `say` is told which was chosen, and why."""
+    defaults = policy.config.adaptation
+    named = partial(make_rule, defaults)
+    if method is None and General.name in (policy.config.method, defaults.method):
+        whose = "as this policy was" if policy.config.history else "the checkpoint's own"
+        say(f"Adapting by {General.name!r}, {whose}.")
+        method = General.name
+    match method:
+        case None:
+            return Choosing(named(), named(General.name), policy, task, seed, say)
+        case str():
+            return named(method).start(policy, task, seed)
+        case MethodSettings():
+            return method.over(_settings_for(defaults, method.name)).start(policy, task, seed)
+        case _:
+            return UsersLearner(method, policy, task, seed, named)

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad, threshold
 
 from option_zoo.base import OptionZooError
+from option_zoo.base.errors import Misfit
 from option_zoo.learning.maths.dice import path_factor
 from option_zoo.learning.maths.motion import (
     TAIL,
@@ -27,9 +28,10 @@ from option_zoo.learning.model.likelihood import Batch, path_log_likelihood
 from option_zoo.learning.model.networks import Weights
 from option_zoo.learning.normalisers import Average
 from option_zoo.learning.view import PolicyView
+from option_zoo.methods.contract import Learner, Task, Traits
 from option_zoo.methods.gradient import Gradient
-from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import Differentiable
+from option_zoo.methods.update import Update
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.features import Rbf, grids
 from option_zoo.runtime.spec.architecture import Architecture
@@ -40,34 +42,49 @@ SUMS = tuple(f"sum_{name}" for name in Sums._fields)
 
 
 class Motion(Differentiable):
-    """The logits are `sharpness` times the options' values. It learns from any episodes.
+    """Estimates the rewarded direction at each place, and values the options by how they move.
 
-    `moves` has each option's usual change of a field in a step. Other fields' are estimated.
+    It learns from any episodes.
     """
 
+    name: ClassVar[str] = "motion"
     surveys: ClassVar[bool] = True
 
     episodes_per_update: PositiveInt = 1
+    """The episodes in each batch."""
     sharpness: PositiveFloat = 4.5
+    """The inverse temperature: the logits are this times the options' normalised values."""
     trust: PositiveFloat = 10.0
-    caution: float = Field(0.0, ge=0, lt=1, exclude_if=lambda share: not share)
+    """The weight of the prior, which is direction times movement, as a number of steps."""
+    caution: float = Field(0.0, ge=0, lt=1)
+    """Lowers a hopeful prior by this share, so that a route that has worked beats a new one."""
     moves: dict[str, tuple[tuple[float, ...], ...]] = Field(default_factory=dict)
+    """Each option's usual change of a field in a step. The phase `survey` measures it, and the
+    episodes give it for other fields."""
     foresight: NonNegativeFloat = 35.0
+    """On a grid, an option's value is capped by its value this many steps ahead, so that the
+    policy switches before a wall."""
     lag: float = Field(0.93, ge=0, lt=1)
+    """A step is credited to the option of k steps ago with the weight `lag`^k."""
     ridge: PositiveFloat = 2.0
+    """The ridge penalty of the regression that finds the rewarded direction."""
     reach: PositiveFloat = 0.4
+    """The share of a grid's side over which that direction generalises."""
     patience: PositiveFloat = 60.0
+    """About the most steps that count at one place of a grid, so that being stuck does not
+    dominate the fit."""
     decay: float = Field(0.02, ge=0, lt=1)
+    """The share of the stored experience that is forgotten after each episode."""
 
     def check(self, layout: Architecture) -> None:
         super().check(layout)
         if not layout.high_level.linear or layout.high_level.tabular:
-            raise OptionZooError(
+            raise Misfit(
                 "The method 'motion' needs a high-level policy that is linear in bumps or fields. "
                 "Use 'gradient', or 'planner' for a table."
             )
         if (size := max(shape[1] for shape in _shapes(layout).values()) - TAIL) > MOST_UNKNOWNS:
-            raise OptionZooError(
+            raise Misfit(
                 f"The method 'motion' would solve for {size:,} values, and its limit is "
                 f"{MOST_UNKNOWNS:,}. Give fewer fields, or use the method 'natural_gradient'."
             )
@@ -89,19 +106,8 @@ class Motion(Differentiable):
     def with_rates(self, rates: Mapping[str, float]) -> Self:
         return self.replace(**rates)
 
-    def update(self, policy: PolicyView, episodes: Episodes) -> Update:
-        model, weights = policy.model, policy.high_level_weights()
-        before = weights | as_tensors(policy.hierarchy.experience(_shapes(model.architecture)))
-        after, explained = self._step(model, before, Batch.of(episodes), self.rates(weights), None)
-        fields, doubt = ", ".join(model.architecture.high_level.fields), None
-        # Where the observation offers more, the reward may well depend on that.
-        spec = model.architecture.observation
-        least = 0.1 if len(set(spec.columns(*spec.fields))) == spec.size else 0.6
-        if len(episodes.rewards) > 100 and episodes.sparse:
-            doubt = "The reward is sparse, and the method 'motion' needs one that pays for moving."
-        elif len(episodes.rewards) > 100 and explained < least:
-            doubt = f"The reward hardly follows the movement of {fields}, as 'motion' assumes."
-        return Update({k: after[k] for k in weights}, {k: after[k] for k in SUMS}, doubt=doubt)
+    def _learner(self, policy: PolicyView, task: Task, seed: int) -> Learner:
+        return Regression(self)
 
     def step(
         self,
@@ -111,9 +117,9 @@ class Motion(Differentiable):
         rates: Mapping[str, Tensor | float],
         dice_lambda: float | None = None,
     ) -> dict[str, Tensor]:
-        return self._step(model, high_level, batch, rates, dice_lambda)[0]
+        return self.fit(model, high_level, batch, rates, dice_lambda)[0]
 
-    def _step(
+    def fit(
         self,
         model: OptionsModel,
         before: Weights,
@@ -184,6 +190,41 @@ class Motion(Differentiable):
             if np.shape(self.moves.get(name, ())) == part.shape:
                 parts[name] = sums.new_tensor(self.moves[name])
         return torch.cat(list(parts.values()), 1)
+
+
+class Regression(Learner):
+    """Goes on from the policy's own sums, if it has any."""
+
+    def __init__(self, settings: Motion) -> None:
+        self._settings = settings
+        self._steps = self._changes = 0  # Of this call, and of the reward in them.
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(Motion.name, self._settings.episodes_per_update)
+
+    def update(self, policy: PolicyView, episodes: Episodes) -> Update:
+        model, weights = policy.model, policy.high_level_weights()
+        before = weights | as_tensors(policy.hierarchy.experience(_shapes(model.architecture)))
+        rates = self._settings.rates(weights)
+        after, explained = self._settings.fit(model, before, Batch.of(episodes), rates, None)
+        self._steps += len(episodes.rewards)
+        self._changes += int(np.count_nonzero(np.diff(episodes.rewards)))
+        doubt = self._doubt(model.architecture, explained) if self._steps > 100 else None
+        return Update({k: after[k] for k in weights}, {k: after[k] for k in SUMS}, doubt=doubt)
+
+    def _doubt(self, layout: Architecture, explained: float) -> str | None:
+        spec, advice = layout.observation, "Try the method 'general', or other fields."
+        if self._changes < self._steps / 4:
+            return f"The reward is sparse, and 'motion' needs one that pays for moving. {advice}"
+        # Where the observation offers more, the reward may well depend on that.
+        least = 0.1 if len(set(spec.columns(*spec.fields))) == spec.size else 0.6
+        if explained < least:
+            fields = ", ".join(layout.high_level.fields)
+            return (
+                f"The reward hardly follows the movement of {fields}, as 'motion' needs. {advice}"
+            )
+        return None
 
 
 def _features(model: OptionsModel, obs: Tensor) -> Tensor:

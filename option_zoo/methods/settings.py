@@ -3,50 +3,56 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-from pydantic import PositiveInt
+from pydantic import ConfigDict, PositiveInt
 from torch import Tensor
 
-from option_zoo.base import OptionZooError, Schema
+from option_zoo.base import Schema, parse
+from option_zoo.base.errors import Misfit
 from option_zoo.learning.model.hierarchy import OptionsModel
 from option_zoo.learning.model.likelihood import Batch
 from option_zoo.learning.model.networks import Weights
 from option_zoo.learning.normalisers import Average
 from option_zoo.learning.view import PolicyView
-from option_zoo.methods.protocol import Method
-from option_zoo.rollout.introspection import AnyEnv
+from option_zoo.methods.contract import Learner, Task
 from option_zoo.runtime.spec.architecture import Architecture
 
 
 class MethodSettings(Schema):
-    # Whether the policy holds all that the method knows, so that two calls equal one.
-    resumable: ClassVar[bool] = False
+    """Each field's docstring is what `option-zoo settings` prints."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    name: ClassVar[str]
+    # Whether it keeps the high-level network, whose grid must then know the range of new fields.
+    needs_bounds: ClassVar[bool] = True
     # Whether it has settings that a survey of the options measures: see `surveyed`.
     surveys: ClassVar[bool] = False
 
-    # The budget where none is given, if it is not the checkpoint's.
-    default_steps: ClassVar[int | None] = None
-
     episodes_per_update: PositiveInt = 4
+    """The episodes in each batch. For a `VectorEnv`, make it a multiple of `num_envs`. A
+    policy gradient with a fitted baseline needs at least 2."""
 
-    def reading(self, fields: tuple[str, ...]) -> Self:
-        """For a method that chooses its own inputs: with those that the user named."""
-        return self
+    def over(self, usual: Mapping[str, Any]) -> Self:
+        """With `usual` values, such as a checkpoint's, for the settings that were not given."""
+        given = {key: value for key, value in self if key in self.model_fields_set}
+        return parse(type(self), {**usual, **given}, "The adaptation settings")
 
     def check(self, layout: Architecture) -> None:
-        """Refuse a hierarchy that the method cannot adapt."""
+        """Raise `Misfit` for a hierarchy that the method cannot adapt."""
         if layout.chooser.stored(layout):
-            raise OptionZooError(
+            raise Misfit(
                 f"This policy follows a {layout.chooser.kind}, which only the method "
                 f"{layout.chooser.kind!r} can extend. Replace it by the method 'general', or "
                 "start again from the checkpoint."
             )
 
-    def for_task(self, policy: PolicyView, env: AnyEnv | None, seed: int) -> Method:
+    def start(self, policy: PolicyView, task: Task, seed: int) -> Learner:
+        """What is to learn in one call. Raises `Misfit` if the method does not suit it."""
         self.check(policy.config.architecture)
-        return self._learner(policy, env, seed)
+        return self._learner(policy, task, seed)
 
-    def _learner(self, policy: PolicyView, env: AnyEnv | None, seed: int) -> Any:
-        return self
+    def _learner(self, policy: PolicyView, task: Task, seed: int) -> Learner:
+        raise NotImplementedError
 
     def differentiable(self) -> "Differentiable | None":
         """Itself, if FAMP can differentiate through it."""
@@ -59,8 +65,6 @@ class MethodSettings(Schema):
 
 class Differentiable(MethodSettings):
     """A differentiable update of the high-level policy. `adapt` and FAMP both call `step`."""
-
-    resumable: ClassVar[bool] = True
 
     def differentiable(self) -> Self:
         return self

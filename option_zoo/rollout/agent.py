@@ -1,6 +1,6 @@
 """What acts in a rollout."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 from option_zoo.base import Array
 from option_zoo.runtime.actor import Actor
@@ -31,11 +31,11 @@ class Agent(Protocol):
 
 
 class ActorWrapper:
-    """An agent that leaves to `actor` all that it does not do itself."""
+    """An agent that chooses options in its own way, and leaves the acting to `actor`."""
 
     def __init__(self, actor: Actor) -> None:
         self.actor = actor
-
-    def __getattr__(self, name: str) -> Any:
-        setattr(self, name, value := getattr(self.actor, name))  # Found at once the next time.
-        return value
+        self.observation, self.action = actor.observation, actor.action
+        self.option_count, self.recalled = actor.option_count, actor.recalled
+        self.for_env, self.remember = actor.for_env, actor.remember
+        self.act = actor.act

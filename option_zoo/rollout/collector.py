@@ -14,7 +14,7 @@ from option_zoo.base.seeds import draw_seeds
 from option_zoo.rollout.agent import Agent
 from option_zoo.rollout.episodes import Episodes, join
 from option_zoo.rollout.introspection import AnyEnv, time_limit
-from option_zoo.rollout.simulators import Many, One, refuse_non_finite
+from option_zoo.rollout.simulators import Many, One, refuse_non_finite, width_of
 from option_zoo.runtime.actor import Actor, as_columns
 
 # With no known time limit, a longer episode is taken for one that will never end.
@@ -101,7 +101,7 @@ class Collector:
     def __post_init__(self) -> None:
         if self.max_episode_steps is not None:
             self.max_episode_steps = whole_number("max_episode_steps", self.max_episode_steps, 1)
-        self._width = self.env.num_envs if isinstance(self.env, VectorEnv) else 1
+        self._width = width_of(self.env)
         self._unlimited = self.max_episode_steps is None and time_limit(self.env) is None
 
     @property

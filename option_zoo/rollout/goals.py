@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from option_zoo.base import Array, OptionZooError
+from option_zoo.base import Array
+from option_zoo.base.errors import Misfit
 from option_zoo.rollout.introspection import AnyEnv, spaces_of
 from option_zoo.runtime.spec.spaces import ObservationSpec, entries_of
 
@@ -27,13 +28,13 @@ class Goals:
         spec = spec or ObservationSpec(entries=entries_of(space), fields={})
         entries = [next((e for e in spec.entries if e.key == key), None) for key in KEYS]
         if None in entries:
-            raise OptionZooError(
+            raise Misfit(
                 f"{user} needs a goal environment, whose observation is a Dict with "
                 f"'achieved_goal' and 'desired_goal'. This one observes {space!s:.200}."
             )
         achieved, desired = (entry for entry in entries if entry is not None)
         if achieved.shape != desired.shape or {achieved.first, desired.first} != {None}:
-            raise OptionZooError(
+            raise Misfit(
                 f"{user} needs 'achieved_goal' and 'desired_goal' to be Boxes of one shape, not "
                 f"{space[KEYS[0]]} and {space[KEYS[1]]}."
             )
@@ -43,7 +44,7 @@ class Goals:
         self._shape, self._dtype = achieved.shape, space[KEYS[0]].dtype
         reward, self._ends = (_method(env, f"compute_{name}") for name in ("reward", "terminated"))
         if reward is None:
-            raise OptionZooError(
+            raise Misfit(
                 f"{user} needs the environment's compute_reward(achieved_goal, desired_goal, "
                 f"info), and {type(env.unwrapped).__name__} has none. Add one to it or a wrapper."
             )
@@ -54,9 +55,9 @@ class Goals:
         try:
             rewards = self._each(self._reward, achieved, desired, infos).astype(np.float64)
         except NotImplementedError:
-            raise OptionZooError("The environment's compute_reward is not implemented.") from None
+            raise Misfit("The environment's compute_reward is not implemented.") from None
         if not np.isfinite(rewards).all():
-            raise OptionZooError("compute_reward returned a value that is not finite.")
+            raise Misfit("compute_reward returned a value that is not finite.")
         return rewards
 
     def _each(

@@ -10,9 +10,15 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from option_zoo.base import Array, OptionZooError
 from option_zoo.rollout.agent import Agent
+from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.runtime.spec.spaces import ObservationSpec
 
 _NO, _YES = np.zeros(1, bool), np.ones(1, bool)
+
+
+def width_of(env: AnyEnv) -> int:
+    """The episodes that it runs at once."""
+    return env.num_envs if isinstance(env, VectorEnv) else 1
 
 
 def refuse_non_finite(spec: ObservationSpec, obs: Array, rewards: Any, step: int) -> None:

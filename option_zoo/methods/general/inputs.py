@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from option_zoo.base import Array, OptionZooError
+from option_zoo.base import Array, OptionZooError, Schema
 from option_zoo.methods.general.windows import rarely_paid
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.rollout.goals import HEADING, KEYS
 from option_zoo.runtime.geometry import MOST_PICKED, Geometry, Vector
 from option_zoo.runtime.spec.architecture import Architecture
-from option_zoo.runtime.spec.spaces import Field, ObservationSpec
+from option_zoo.runtime.spec.parts import AnyNetwork
+from option_zoo.runtime.spec.spaces import Entry, Field, ObservationSpec
 
 SHORT = 4  # Options that read no longer entry than this are taken to have no body.
 LONGEST_LIST = 18  # An entry of up to so many values may be a list of vectors.
@@ -23,6 +24,24 @@ class Inputs(NamedTuple):
     feature: Geometry
     fields: dict[str, Field]
     of_body: Array  # Flags for the feature's `values`.
+
+
+class Withheld(Schema):
+    """The network that a stored state belongs to, where the policy itself has another."""
+
+    entries: tuple[Entry, ...]
+    fields: dict[str, Field]
+    network: AnyNetwork
+
+
+def encoded(layout: Architecture, fields: dict[str, Field]) -> Array:
+    """A `Withheld` as the bytes of its JSON, since a state holds only numbers."""
+    record = Withheld(entries=layout.observation.entries, fields=fields, network=layout.high_level)
+    return np.frombuffer(record.model_dump_json().encode(), np.uint8).copy()
+
+
+def decoded(numbers: Array) -> Withheld:
+    return Withheld.model_validate_json(numbers.astype(np.uint8).tobytes())
 
 
 def choose_inputs(

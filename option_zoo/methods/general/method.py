@@ -3,25 +3,27 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from option_zoo.base import Array, OptionZooError, suggest
+from option_zoo.base.errors import Misfit
 from option_zoo.base.seeds import generator
 from option_zoo.learning.hindsight import check_rewards
 from option_zoo.learning.view import PolicyView
+from option_zoo.methods.contract import Explorer, Learner, Task, Traits
 from option_zoo.methods.general.explorer import Holding
-from option_zoo.methods.general.inputs import choose_inputs
+from option_zoo.methods.general.inputs import choose_inputs, decoded, encoded
 from option_zoo.methods.general.values import RUN, OptionValues
 from option_zoo.methods.general.windows import SCALARS, Cutter, Store, as_windows
-from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import MethodSettings
-from option_zoo.methods.trials import Trials
+from option_zoo.methods.update import Update
 from option_zoo.rollout.episodes import Episodes, join, with_recall
 from option_zoo.rollout.goals import KEYS, Goals
 from option_zoo.rollout.introspection import AnyEnv, time_limit
+from option_zoo.rollout.simulators import width_of
 from option_zoo.runtime.actor import Actor
 from option_zoo.runtime.choosers import Plain
 from option_zoo.runtime.geometry import Geometry
@@ -29,11 +31,14 @@ from option_zoo.runtime.hierarchy import Hierarchy, prefixed
 from option_zoo.runtime.ops import NUMPY
 from option_zoo.runtime.spec.architecture import Architecture
 
+DEFAULT_STEPS = 30_000
+OWN_EVERY = 8  # One batch in so many is the policy's own, which shows how good it is.
 ROUND = 250  # Steps between rounds of fitting.
 HOLD = 4  # Steps, unless the options last a fixed number that is larger.
 PASSES = 2  # Over each round's sample, whose targets cost as much as a pass.
 LEAST_EPISODES = 30  # The random start also ends after so many, however short they are.
 LONGEST_WAIT = 50_000  # Steps, for the reward to vary.
+LEAST_REWARDS = 50  # That differ from the usual one, in logs.
 REPLAYS = "real", "hindsight", "rewarded"
 MOST_NUMBERS = 30_000_000  # In each.
 MOST_SAVED = 2_000_000  # Of those, the latest go into the policy.
@@ -41,24 +46,38 @@ HINDSIGHT_COPIES, HINDSIGHT_REACH = 4, 100
 
 
 class General(MethodSettings):
-    """`hold` and `discount` are worked out from the task where they are not given."""
+    """Learns the value of each option by Q-learning, from a replay of all that it has seen."""
 
-    default_steps: ClassVar[int] = 30_000
+    name: ClassVar[str] = "general"
     needs_bounds: ClassVar[bool] = False
 
     episodes_per_update: PositiveInt | None = None  # type: ignore[assignment]
+    """The episodes in each batch; by default, about 150 steps' worth."""
     fields: tuple[str, ...] = ()
+    """The fields that it may read; by default, all."""
     hold: int | None = Field(None, ge=1, le=1000)
+    """The steps for which an exploring choice lasts at least. By default it is 4, or the options'
+    fixed duration, or 1 for discrete actions. It is halved where a body chases something."""
     discount: float | None = Field(None, gt=0, lt=1)
+    """The discount for each step; by default, worked out from the episodes' length."""
     random_steps: NonNegativeInt = 1500
+    """The length of the random start, which sets the scale of every input and of the reward."""
     exploration: float = Field(0.1, ge=0, le=1)
+    """The share of random choices to which exploration falls."""
     hindsight_share: float = Field(0.5, ge=0, lt=1)
+    """In a goal environment, the share of each batch that has a hindsight goal."""
     width: int = Field(64, ge=2, le=1024)
+    """The width of the network's two hidden layers."""
     gradient_steps: PositiveInt = 40
+    """The batches that are drawn for every 250 steps of the task."""
     batch_size: PositiveInt = 128
+    """The transitions in each of those."""
     learning_rate: PositiveFloat = 2e-3
+    """The step size of AdamW."""
     lasso: NonNegativeFloat = 0.15
+    """The penalty on using an input, which silences those that do not help."""
     anneal_after: PositiveInt = 7500
+    """The learning rate starts to fall after so many steps."""
 
     def check(self, layout: Architecture) -> None:
         """It replaces the high-level policy, so any will do."""
@@ -67,17 +86,14 @@ class General(MethodSettings):
                 f"Unknown field {name!r}. {suggest(name, layout.observation.fields)}"
             )
 
-    def reading(self, fields: tuple[str, ...]) -> Self:
-        return self.replace(fields=fields)
+    def start(self, policy: PolicyView, task: Task, seed: int) -> Learner:
+        settings = self.replace(fields=task.fields) if task.fields else self
+        settings.check(policy.config.architecture)
+        return QLearner(settings, policy, task.env, seed)
 
-    def _learner(self, policy: PolicyView, env: AnyEnv | None, seed: int) -> "QLearner":
-        return QLearner(self, policy, env, seed)
 
-
-class QLearner:
+class QLearner(Learner):
     """Goes on from the policy's own values and replay, if it has them."""
-
-    reads_goal = True
 
     def __init__(
         self, settings: General, policy: PolicyView, env: AnyEnv | None, seed: int
@@ -85,11 +101,12 @@ class QLearner:
         self._settings, self._start = settings, policy.hierarchy
         layout, state = policy.config.architecture, policy.method_state()
         self._rng = generator(seed, len(policy.config.history), 1)
+        self._from_logs = env is None
         self._limit = None if env is None else time_limit(env)
-        self._width, self._goals = getattr(env, "num_envs", 1), _goals(layout, env)
-        self.episodes_per_update = settings.episodes_per_update or self._width
-        self.trials = Trials(every=8, deterministic=not layout.action.choices)
-        self.other_rewards: set[float] = set()
+        self._width = 1 if env is None else width_of(env)
+        self._goals = _goals(layout, env)
+        self._batch = settings.episodes_per_update or self._width
+        self._rewards_vary = False  # In hindsight, or in an earlier call.
         self._waiting: list[Episodes] = []
         self._values: OptionValues | None = None
         self._steps = self._owed = 0.0
@@ -97,8 +114,24 @@ class QLearner:
         if "schedule" in state:
             self._resume(layout, state)
 
-    def wrap_agent(self, actor: Actor, rng: np.random.Generator) -> Holding:
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            General.name,
+            self._batch,
+            default_steps=DEFAULT_STEPS,
+            explores=True,
+            # Discrete options may need their randomness to get anywhere.
+            deterministic=not self._start.architecture.action.choices,
+            needs_trials=True,
+            chooses_inputs=True,
+            learns_without_reward=self._rewards_vary,
+        )
+
+    def explorer(self, policy: PolicyView, rng: np.random.Generator) -> Explorer | None:
         """Explores with the latest weights, which vary more than their average, the policy."""
+        if (len(policy.config.history) + 1) % OWN_EVERY == 0:
+            return None
         hierarchy, epsilon = self._start, 1.0
         if self._values is None:
             self._set_pace()
@@ -106,15 +139,14 @@ class QLearner:
             online = self._values.weights("online")
             hierarchy = Hierarchy(self._layout, hierarchy.tensors | prefixed("high_level", online))
             epsilon = min(1, self._settings.exploration * max(1, 3 - self._steps / 5000))
-        # Discrete options may need their randomness to get anywhere.
-        actor = Actor(hierarchy, None if self.trials.deterministic else rng)
-        return Holding(actor, self._hold, epsilon, self._chasing, rng)
+        actor = Actor(hierarchy, None if self.traits.deterministic else rng)
+        return Explorer(Holding(actor, self._hold, epsilon, self._chasing, rng))
 
     def update(self, policy: PolicyView, episodes: Episodes) -> Update:
         settings, steps = self._settings, len(episodes.rewards)
         self._steps, self._owed = self._steps + steps, self._owed + steps / ROUND
         wanted = math.ceil(0.6 * ROUND * len(episodes) / steps / self._width) * self._width
-        self.episodes_per_update = settings.episodes_per_update or min(wanted, max(10, self._width))
+        self._batch = settings.episodes_per_update or min(wanted, max(10, self._width))
         if self._values is not None:
             self._remember(self._with_trails(episodes))
         else:
@@ -143,7 +175,20 @@ class QLearner:
         change, count = self._fit(policy), MOST_SAVED // (2 * self._size + SCALARS)
         state = {name: store.latest(count) for name, store in self._stores.items() if len(store)}
         state["schedule"] = np.array([self._hold, self._discount, self._steps])
-        return replace(change, state=state | self._values.numbers)
+        doubt = self._too_little(self._stores["real"].latest(count)) if self._from_logs else None
+        spare = {"inputs": encoded(self._layout, self._fields)}
+        return replace(change, state=state | self._values.numbers, spare=spare, doubt=doubt)
+
+    def _too_little(self, rows: Array) -> str | None:
+        """Why logs, which no trial can check, are not yet enough to replace a policy."""
+        pay = as_windows(rows).pay
+        unusual = np.count_nonzero(pay != np.median(pay)) if len(pay) else 0
+        if self._steps >= self._settings.random_steps and unusual >= LEAST_REWARDS * self._hold:
+            return None
+        return (
+            "Adapting keeps the starting policy, since these logs have too few steps or rewards "
+            "for the method 'general'. They are stored with it: log more, and update again."
+        )
 
     def _set_pace(self) -> None:
         """A body with inertia needs a few steps to show what an option does."""
@@ -205,9 +250,15 @@ class QLearner:
 
     def _resume(self, layout: Architecture, state: dict[str, Array]) -> None:
         network: Any = layout.high_level
+        fields: dict[str, Any] = {}
         try:
+            if "inputs" in state:  # Its last result was withheld.
+                withheld = decoded(state["inputs"])
+                if withheld.entries != layout.observation.entries:
+                    return
+                network, fields = withheld.network, withheld.fields
             hold, self._discount, self._steps = state.pop("schedule").tolist()
-            numbers = self._use(network.inputs[0], {}, network.hidden[0]).numbers
+            numbers = self._use(network.inputs[0], fields, network.hidden[0]).numbers
             for name, store in self._stores.items():
                 if name in state:
                     store.add(rows := state.pop(name))
@@ -215,7 +266,7 @@ class QLearner:
                     hold *= sound
             for name, own in numbers.items():
                 own[:] = state[name].reshape(own.shape)
-        except (AttributeError, LookupError, TypeError, ValueError):
+        except (AttributeError, LookupError, TypeError, ValueError, OptionZooError):
             hold = 0
         if not (1 <= hold <= 1000 and 0 < self._discount < 1 and self._steps >= 0):
             raise OptionZooError(
@@ -223,7 +274,7 @@ class QLearner:
                 "the checkpoint."
             )
         self._hold = self._hurried(self._settings.hold or 0) or int(hold)
-        self.other_rewards = {0.0, state["scale"].item()}
+        self._rewards_vary = bool(state["scale"].item())
 
     def _remember(self, episodes: Episodes) -> None:
         cutter = Cutter(episodes, self._read, self._hold, self._discount)
@@ -238,7 +289,7 @@ class QLearner:
             for _ in range(HINDSIGHT_COPIES):
                 new = cutter.relabelled(real, self._goals, desired, reach, self._rng)
                 self._stores["hindsight"].add(np.column_stack(new))
-                self.other_rewards |= {new.pay.min(initial=0), new.pay.max(initial=0)}
+                self._rewards_vary |= bool(new.pay.any())
 
     def _beta(self, episodes: Episodes) -> Array:
         layout = self._start.architecture
@@ -252,7 +303,7 @@ class QLearner:
         """It is given up for good once `compute_reward` fails to explain a reward."""
         if self._goals is not None:
             desired = range(self._goals.desired.start, self._goals.desired.stop)
-            with suppress(OptionZooError):
+            with suppress(Misfit):
                 check_rewards(self._goals, episodes)
                 if self._settings.hindsight_share and set(desired) <= set(self._columns):
                     return True
@@ -295,6 +346,6 @@ def _goals(layout: Architecture, env: AnyEnv | None) -> Goals | None:
     spec = layout.observation
     if env is None or any(spec.fields[name].key == KEYS[1] for name in layout.option_fields):
         return None
-    with suppress(OptionZooError):
+    with suppress(Misfit):
         return Goals(env, "Hindsight", spec)
     return None

@@ -108,7 +108,7 @@ class _Walk:
         self._aim: list[float] = self._probe.tolist()
 
 
-class Explorer(ActorWrapper):
+class Scout(ActorWrapper):
     """Acts with `actor`'s options, and extends `territory` as it goes.
 
     With no territory yet, it holds options for random stretches, to see what each does.

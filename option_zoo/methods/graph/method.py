@@ -5,23 +5,23 @@ frame or, given a `heading`, in the body's. Every move must be one that can be u
 must be thicker than the landmarks' spacing.
 """
 
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from option_zoo.base import Array, OptionZooError
+from option_zoo.base.errors import Misfit
 from option_zoo.learning.hindsight import check_rewards
 from option_zoo.learning.view import PolicyView
-from option_zoo.methods.graph.explorer import Explorer
+from option_zoo.methods.contract import Explorer, Learner, Task, Traits, Travel
+from option_zoo.methods.graph.explorer import Scout
 from option_zoo.methods.graph.steering import Effects, Straight, Turning, in_body_frame
 from option_zoo.methods.graph.territory import LOOKAHEAD, Territory
-from option_zoo.methods.protocol import Update
 from option_zoo.methods.settings import MethodSettings
-from option_zoo.methods.trials import Trials
+from option_zoo.methods.update import Update
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.rollout.goals import HEADING, KEYS, Goals
-from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.runtime.actor import Actor
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.networks import Mlp
@@ -36,44 +36,47 @@ LEAST_PROBES = 3
 
 
 class Graph(MethodSettings):
-    """Landmarks lie `spacing` goal radii apart. The radius is found from `compute_reward`.
+    """Explores a maze, builds a graph of the places that it visits, and plans routes on it."""
 
-    The first `trial_steps` hold each option for `hold` steps at a time, to see what it does.
-    """
+    name: ClassVar[str] = "graph"
 
     episodes_per_update: PositiveInt = 1
+    """The episodes in each batch. For a `VectorEnv`, set it to `num_envs`."""
     goal_radius: PositiveFloat | None = None
+    """By default it is found from `compute_reward`. A dense reward needs it."""
     spacing: PositiveFloat = 2.2
+    """The distance between landmarks, in goal radii. Use 0.8 for PointMaze's thin walls."""
     trial_steps: PositiveInt = 240
+    """The steps spent on measuring what each option does. If they show nothing, perhaps because
+    the robot flipped over, it measures again, up to three times."""
     hold: PositiveInt = 15
+    """The steps of each such measurement. An option should reach full speed well within them."""
     patience: PositiveInt = 7
+    """After so many decisions in one spot, the policy forces an option, to escape."""
     escape: PositiveInt = 5
+    """The decisions for which it does so. Each escape takes the next option."""
 
     def check(self, layout: Architecture) -> None:
         """It replaces the high-level policy, so any will do."""
 
-    def _learner(self, policy: PolicyView, env: AnyEnv | None, seed: int) -> "Mapper":
-        if env is None:
-            raise OptionZooError(
+    def _learner(self, policy: PolicyView, task: Task, seed: int) -> Learner:
+        if task.env is None:
+            raise Misfit(
                 "The method 'graph' chooses where to explore, so it cannot learn from logs. "
                 "Use adapt."
             )
-        goals = Goals(env, "The method 'graph'", policy.config.architecture.observation)
+        goals = Goals(task.env, "The method 'graph'", policy.config.architecture.observation)
         return Mapper(self, policy.hierarchy, goals)
 
 
-class Mapper:
+class Mapper(Learner):
     """Goes on from the policy's own graph, if it has one."""
 
-    uses_rewards, reads_goal = False, True
-
     def __init__(self, settings: Graph, old: Hierarchy, goals: Goals) -> None:
-        self.episodes_per_update = settings.episodes_per_update
         self._settings, self._goals, self._exploring = settings, goals, False
         self._size, spec = goals.achieved.stop - goals.achieved.start, old.architecture.observation
         self._fields = {key: Field(key=key, stop=self._size) for key in KEYS}
         self._heading = slice(0, 0)
-        self.trials = Trials(every=25, position=goals.achieved, goal=goals.desired)
         for entry in spec.entries if self._size == 2 else ():
             if entry.key == HEADING and entry.size <= 2:
                 self._heading = slice(start := spec.offset(HEADING), start + entry.size)
@@ -85,18 +88,33 @@ class Mapper:
         self._doubt: str | None = None
         if graph := old.part("graph"):
             self._territory = Territory(cast(Places, old.architecture.chooser), **graph)
+        self._extending = bool(graph)
+        self._state = old.part("experience")  # It holds the last graph, if that was withheld.
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            Graph.name,
+            self._settings.episodes_per_update,
+            explores=True,
+            deterministic=True,
+            needs_trials=not self._extending,
+            chooses_inputs=True,
+            learns_without_reward=True,
+            travel=Travel(self._goals.achieved, self._goals.desired, self._settings.hold),
+        )
 
     def _no_effects(self) -> list[Effects]:
         """In the world's frame, and in the body's."""
         return [Effects(self._count, self._settings.hold / 5) for _ in range(2)]
 
-    def wrap_agent(self, actor: Actor, rng: np.random.Generator) -> Explorer:
-        hold = self._settings.hold
-        self._explorer = Explorer(actor, self._goals, self._heading, self._known, hold, rng)
+    def explorer(self, policy: PolicyView, rng: np.random.Generator) -> Explorer:
+        actor, hold = Actor(policy.hierarchy, rng), self._settings.hold
+        self._explorer = Scout(actor, self._goals, self._heading, self._known, hold, rng)
         self._exploring = True
-        return self._explorer
+        return Explorer(self._explorer, self._stop)
 
-    def stop(self, observations: Array) -> Array:
+    def _stop(self, observations: Array) -> Array:
         if self._known is not None:
             return self._explorer.stuck()
         return np.full(len(observations), self._explorer.time + 1 >= self._settings.trial_steps)
@@ -133,7 +151,7 @@ class Mapper:
         elif unexplained:
             self._doubt = (
                 "The options do not each move achieved_goal in one direction, which the method "
-                "'graph' relies on."
+                "'graph' relies on. Try the method 'general'."
             )
         network: Any = Mlp(inputs=(steering.feature,), bias=False)
         weights = {"weight_0": steering.weights[None].astype(np.float32)}
@@ -157,6 +175,7 @@ class Mapper:
             ),
             chooser_tensors={"points": points, "edges": edges},
             doubt=self._doubt,
+            spare={"graph_points": points, "graph_edges": edges} if len(edges) else {},
         )
 
     def _steering(self, spacing: float) -> tuple[Straight | Turning, float]:
@@ -177,7 +196,12 @@ class Mapper:
             patience=settings.patience,
             escape=settings.escape,
         )
-        return Territory(places, start[:0], np.zeros((0, 2), np.int32))
+        points, edges = (self._state.get(f"graph_{name}") for name in ("points", "edges"))
+        if points is None or edges is None or points.shape[1:] != start.shape[1:]:
+            return Territory(places, start[:0], np.zeros((0, 2), np.int32))
+        if edges.shape[1:] != (2,) or not np.isin(edges, range(len(points))).all():
+            raise OptionZooError("This policy is damaged: its stored graph lacks a landmark.")
+        return Territory(places, points, edges.astype(np.int32))
 
 
 def _goal_radius(goals: Goals, goal: Array, infos: Any) -> float:
@@ -187,7 +211,7 @@ def _goal_radius(goals: Goals, goal: Array, infos: Any) -> float:
     rewards = goals.rewards(places, goal.repeat(len(places), 0), list(infos) * len(places))
     inside = rewards == rewards[0]
     if inside.all() or not inside[1] or rewards[-1] > rewards[0]:
-        raise OptionZooError(
+        raise Misfit(
             "The method 'graph' takes its scale from the distance within which compute_reward "
             "gives its best reward, and found none. For a dense reward, pass "
             "method=option_zoo.methods.Graph(goal_radius=...), or --method graph --method-arg "

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.signal import lfilter
+import scipy  # It loads each of its parts at their first use.
 
 from option_zoo.base import Array
 from option_zoo.rollout.goals import HEADING, KEYS
@@ -27,7 +27,8 @@ class Effects:
 
     def add(self, options: Array, moves: Array) -> None:
         """One episode: its options [T], and how far the agent moved at each step, [T, G]."""
-        recent = lfilter([1 - self._decay], [1, -self._decay], np.eye(len(self._gram))[options], 0)
+        active = np.eye(len(self._gram))[options]
+        recent = scipy.signal.lfilter([1 - self._decay], [1, -self._decay], active, 0)
         self._gram += recent.T @ recent
         self._moment = self._moment + recent.T @ moves
         self._squares = self._squares + np.square(moves).sum(0, dtype=float)

@@ -1,8 +1,7 @@
 """What the graph method knows of a task: where the agent has been."""
 
 import numpy as np
-from scipy.sparse.csgraph import dijkstra
-from scipy.spatial.distance import cdist
+import scipy  # It loads each of its parts at their first use.
 
 from option_zoo.base import Array
 from option_zoo.runtime.places import MOST_LANDMARKS, Places
@@ -58,7 +57,7 @@ class Territory:
 
     def touches(self, path: Array) -> bool:
         """Whether it passes any landmark."""
-        return bool((cdist(path, self.points) <= self.places.spacing).any())
+        return bool((scipy.spatial.distance.cdist(path, self.points) <= self.places.spacing).any())
 
     def failed(self, probe: Array) -> None:
         """Remember a place that could not be reached."""
@@ -77,14 +76,16 @@ class Territory:
         were explored in different episodes would never be joined.
         """
         points, unit = routes.points, self.places.spacing
-        travel = dijkstra(routes.lengths, indices=here) / unit
+        travel = scipy.sparse.csgraph.dijkstra(routes.lengths, indices=here) / unit
         order = travel.argsort()[: np.isfinite(travel).sum()]
         starts = np.append(order[:40], rng.permutation(order[40:])[:60])
         probes = points[starts, None] + 3 * unit * directions  # [S, K, G]
-        seen = np.isfinite(dijkstra(routes.lengths, indices=starts, limit=10 * unit))
+        seen = np.isfinite(
+            scipy.sparse.csgraph.dijkstra(routes.lengths, indices=starts, limit=10 * unit)
+        )
         near = seen.any(0)
         failures = self._failures[squared_distances(self._failures, points[here]).argsort()[:150]]
-        gaps = cdist(
+        gaps = scipy.spatial.distance.cdist(
             probes.reshape(-1, points.shape[1]), np.vstack([points[near], failures]), "sqeuclidean"
         )
         bumps = np.exp(np.minimum(gaps / (2 * (1.4 * unit) ** 2), 80, dtype=np.float32) * -1)

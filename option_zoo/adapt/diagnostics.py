@@ -1,10 +1,9 @@
 """Warnings about an adaptation that ran, but cannot have gone well."""
 
-from typing import Any
-
 import numpy as np
 
 from option_zoo.base import warn
+from option_zoo.methods.contract import Traits
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.rollout.goals import KEYS
 from option_zoo.rollout.input_check import InputCheck
@@ -15,24 +14,16 @@ from option_zoo.runtime.hierarchy import Hierarchy
 class Diagnostics:
     """Keeps a few running figures over the batches that it sees."""
 
-    def __init__(self, hierarchy: Hierarchy, learner: Any) -> None:
-        """A method may say whether it `reads_goal` by a network of its own, and `uses_rewards`.
-
-        Its `other_rewards` are those that it relabelled, or remembers from earlier calls.
-        """
-        architecture, self._learner, self._check = (
-            hierarchy.architecture,
-            learner,
-            InputCheck(hierarchy),
-        )
-        self._own_network = getattr(learner, "reads_goal", False)
+    def __init__(self, hierarchy: Hierarchy) -> None:
+        architecture = hierarchy.architecture
+        self._check = InputCheck(hierarchy)
         self._spec = spec = architecture.observation
         self._grids = grids(architecture.high_level)
         self._outside = np.zeros(len(self._grids))
         self._low, self._high = np.full(spec.size, np.inf), np.full(spec.size, -np.inf)
         self._rewards: set[float] = set()  # The extremes of each batch, as are the returns.
         self._returns: set[float] = set()
-        self._steps = self._episodes = 0
+        self._steps = 0
         read = {spec.fields[name].key for name in architecture.read_fields}
         self._goal_unread = KEYS[1] in {entry.key for entry in spec.entries} - read
 
@@ -40,7 +31,7 @@ class Diagnostics:
         obs = batch.observations[:, : len(self._low)]
         returns = batch.returns()[~batch.out_of_budget]
         self._check.of_episodes(batch)
-        self._steps, self._episodes = self._steps + len(obs), self._episodes + len(batch)
+        self._steps += len(obs)
         self._low, self._high = (
             np.minimum(self._low, obs.min(0)),
             np.maximum(self._high, obs.max(0)),
@@ -51,23 +42,20 @@ class Diagnostics:
             x, margin = obs[:, self._spec.columns(*grid.fields)], grid.spacing / 2
             self._outside[i] += ((x < grid.low - margin) | (x > grid.high + margin)).any(1).sum()
 
-    def report(self, doubt: str | None) -> bool:
+    def report(self, traits: Traits, doubt: str | None) -> bool:
         """Warn of what went wrong, and say whether anything did. `doubt` is the method's own."""
-        self._rewards.update(getattr(self._learner, "other_rewards", ()))
         flat = len(self._rewards) == 1 and len(self._returns) <= 1
         problems = []
-        if self._goal_unread and not self._own_network:
+        if self._goal_unread and not traits.chooses_inputs:
             problems.append(
                 "The observation has a 'desired_goal' that no network reads, so the policy cannot "
                 "follow a goal that changes. Use the method 'general', or pass fields= with it."
             )
-        if self._steps and flat and getattr(self._learner, "uses_rewards", True):
+        if self._steps and flat and not traits.learns_without_reward:
             problems.append(f"Nothing was learned: every reward was {self._rewards.pop() + 0:g}.")
-        elif self._steps and self._steps == self._episodes and not self._own_network:
-            problems.append("Little or nothing was learned: every episode ended after one step.")
         elif doubt:
-            problems.append(f"{doubt} Try the method 'general', or other fields.")
-        elif self._steps and not self._own_network:
+            problems.append(doubt)
+        elif self._steps and not traits.chooses_inputs:
             shares = self._outside / self._steps
             problems += filter(None, map(self._range_problem, self._grids, shares))
         for problem in problems:

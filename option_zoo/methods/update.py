@@ -1,15 +1,13 @@
-"""The one protocol of methods, ours and users'."""
+"""What a method hands back: a new high-level policy over the same options."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from option_zoo.base import OptionZooError
 from option_zoo.learning.model.hierarchy import as_arrays
-from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.hierarchy import Hierarchy, part_of, prefixed
 from option_zoo.runtime.spec.parts import Chooser, Network
 from option_zoo.runtime.spec.spaces import Field
@@ -24,6 +22,7 @@ class Update:
     comes back from `policy.method_state()`. A new `network` may read new `fields`, and its
     `weights` are then all of its tensors. A new `chooser` has the tensors `chooser_tensors`.
     `doubt` says why the method does not suit the task, if the episodes have shown that.
+    `spare` is the further state that it needs to go on later, should the weights be withheld.
     """
 
     weights: Mapping[str, Any]
@@ -33,6 +32,20 @@ class Update:
     chooser: Chooser | None = None
     chooser_tensors: Mapping[str, Any] = field(default_factory=dict)
     doubt: str | None = None
+    spare: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def to(cls, new: Hierarchy) -> "Update":
+        """The update that puts this high-level policy in the place of any other."""
+        layout = new.architecture
+        return cls(
+            new.part("high_level"),
+            new.part("experience"),
+            layout.high_level,
+            layout.observation.fields,
+            layout.chooser,
+            new.part(layout.chooser.kind),
+        )
 
     def applied(self, old: Hierarchy) -> Hierarchy:
         """The same options under this high-level policy."""
@@ -59,25 +72,3 @@ class Update:
         tensors |= prefixed(kind, chooser) | prefixed("experience", state)
         check_tensors(tensors, stored, problem)
         return Hierarchy.new(new, tensors)
-
-
-@runtime_checkable
-class Method(Protocol):
-    """What `adapt(method=...)` takes. Besides `update` it may have any of these.
-
-    - `for_task(policy, env, seed)`: what is to learn in its place, for one call. It raises an
-      `OptionZooError` if the method does not fit. Logged episodes come with no `env`.
-    - `episodes_per_update`: the size of each batch; by default, the checkpoint's.
-    - `steer(observations, logits)`: the logits to explore with, for NumPy arrays [N, D], [N, K].
-    - `stop(observations)`: [N] flags that end episodes early.
-    - `wrap_agent(actor, rng)`: the `rollout.agent.Agent` to explore with.
-    - `check_sampled(policy, episodes)`: refuses episodes from elsewhere that this very policy did
-      not sample. Logs must then name it, too.
-    - `trials`: a `Trials`, if it explores but can also learn from the policy's own episodes.
-    - `finish(policy)`: a last `Update`, when the call ends.
-    - `uses_rewards`, `reads_goal` and `other_rewards`, which `rollout.diagnostics` explains.
-    """
-
-    def update(self, policy: Any, episodes: Episodes) -> Mapping[str, Tensor] | Update:
-        """New values for `policy.high_level_weights()`. Ours need only a `PolicyView`."""
-        ...
