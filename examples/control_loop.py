@@ -76,6 +76,9 @@ class SimulatedRobot:
 
         simulation = json.loads(metadata["simulation"])
         self.env = option_zoo.make_env(simulation["env"]["id"], **simulation["env"]["kwargs"])
+        for wrapper in simulation["env"].get("wrappers") or json.loads(metadata["wrappers"]):
+            if f"<{wrapper}<" not in str(self.env):
+                raise SystemExit(f"The policy was adapted through {wrapper}. Wrap the env in it.")
         self.entries, self.fields = (
             simulation["observation"]["entries"],
             json.loads(metadata["fields"]),
@@ -110,14 +113,16 @@ def main() -> None:
     parser.add_argument("controller", type=Path)
     parser.add_argument("--episodes", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0, help="of the simulated robot")
-    parser.add_argument("--log", type=Path, default=os.devnull)
+    parser.add_argument("--log", type=Path, help="a new file")
     parser.add_argument("--real-time", action="store_true", help="wait out each control period")
     args = parser.parse_args()
 
     controller = Controller(args.controller)
     robot = SimulatedRobot(controller.metadata, args.seed)
     period = json.loads(controller.metadata["control_period"]) if args.real_time else None
-    with args.log.open("w", newline="") as file:
+    if args.log and args.log.exists():
+        raise SystemExit(f"{args.log} exists, and a log is never overwritten. Name a new file.")
+    with (args.log or Path(os.devnull)).open("w", newline="") as file:
         log = csv.writer(file)
         log.writerow(json.loads(controller.metadata["log_columns"]))
         for _ in range(args.episodes):

@@ -97,6 +97,7 @@ def test_benchmark_follows_the_protocol(cli, corridor_run, tmp_path):
     assert "After warm_start only" in (tmp_path / "run/checkpoint/README.md").read_text()
 
 
+@pytest.mark.slow
 def test_benchmarking_in_two_processes_gives_the_same(cli, tmp_path):
     flags = ("--episodes", 2, "--tasks", "test", "--seeds", 1, "--json")
     assert cli("benchmark", TAXI, *flags) == cli("benchmark", TAXI, *flags, "--jobs", 2)
@@ -146,3 +147,11 @@ def test_a_mistake_prints_one_message(arguments, message, cli, tmp_path):
     assert error.startswith("Error: ")
     assert error.count("\n") == 1
     assert not list(tmp_path.iterdir())
+
+
+def test_info_names_the_method_that_made_a_policy_and_its_postures(cli):
+    env = make_env("option_zoo/Go2-v0")
+    load("go2-famp-7opt").adapt(env, episodes=0, method="general").save("policy")
+    lines = [" ".join(line.split()) for line in cli("info", "./policy").splitlines()]
+    assert "adapts by general" in lines
+    assert any(line.startswith("posture upright a tilt of 0 to 66 degrees") for line in lines)

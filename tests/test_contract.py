@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 import onnx
 import pytest
+from marks import slow_except
 from tiny import KINDS, File
 
 import option_zoo
@@ -17,6 +18,7 @@ from option_zoo.export.controller import Controller
 
 WILD = np.float32([np.nan, np.inf, -np.inf, 1e9, -1e9, 3e38, -3e38, 0.5, -1, 7, 1e-40])
 ANT, ZOO = "antmaze-famp-3opt", option_zoo.list_models()
+GO2 = "go2-famp-7opt"
 
 
 def drawn_options(rng, discrete):
@@ -77,7 +79,7 @@ def hold_to_the_contract(controller, observations, rng):
 
 
 @pytest.mark.filterwarnings("ignore::option_zoo.OptionZooWarning")
-@pytest.mark.parametrize("source", [*KINDS, *ZOO])
+@pytest.mark.parametrize("source", slow_except([*KINDS, *ZOO], *KINDS, GO2))
 def test_no_input_state_or_option_breaks_the_contract(source, tmp_path):
     if source in KINDS:
         env, options = KINDS[source]()
@@ -145,7 +147,7 @@ def test_a_wrapper_may_have_changed_what_is_possible(tmp_path):
     assert File(tmp_path / "c.onnx")(env.reset()[0])["fault"] == 0
 
 
-@pytest.mark.parametrize("name", [*ZOO, f"{ANT}@v1"])
+@pytest.mark.parametrize("name", slow_except([*ZOO, f"{ANT}@v1"], "taxi-famp-4opt", GO2))
 def test_every_checkpoint_is_described_and_runs_in_the_python_loop(name, cli, monkeypatch, capsys):
     cli("export", name, "--out", "c.onnx")
     read = [each for each in File(Path("c.onnx")).json("fields") if each["read"]]
@@ -153,9 +155,10 @@ def test_every_checkpoint_is_described_and_runs_in_the_python_loop(name, cli, mo
     for source in (name, "c.onnx"):
         assert f"frame: {read[0]['frame']}" in cli("info", source)
     monkeypatch.setattr(sys, "argv", ["loop", "c.onnx", "--log", "log.csv"])
-    runpy.run_path(
-        str(Path(__file__).parent.parent / "examples/control_loop.py"), run_name="__main__"
-    )
+    example = str(Path(__file__).parent.parent / "examples/control_loop.py")
+    runpy.run_path(example, run_name="__main__")
+    with pytest.raises(SystemExit, match="never overwritten"):
+        runpy.run_path(example, run_name="__main__")
     looped = float(capsys.readouterr().out.split()[1])
     scored = json.loads(cli("evaluate", "c.onnx", "--episodes", 1, "--json"))["mean_return"]
     assert looped == pytest.approx(scored, rel=1e-3)

@@ -335,3 +335,19 @@ for path in sys.argv[1:]:
     new = subprocess.check_output(command, cwd=tmp_path, text=True).split()[1:]
     assert version.startswith("1.19." if sys.version_info < (3, 13) else "1.24.")
     np.testing.assert_allclose(np.float32(old), np.float32(new), atol=1e-5)
+
+
+def test_a_log_is_never_overwritten(export, tmp_path):
+    path, log = export(unadapted(Corridor(), left_and_right())).path, tmp_path / "robot.csv"
+    evaluate_onnx(path, Corridor(), episodes=2, log=log)
+    before, env = log.read_bytes(), Corridor()
+    with pytest.raises(OptionZooError, match="never overwritten"):
+        evaluate_onnx(path, env, episodes=1, log=log)
+    assert (log.read_bytes(), env.steps) == (before, 0)
+
+
+def test_an_observed_action_has_a_column_of_its_own(export):
+    unit = gym.spaces.Box(-1, 1, (1,))
+    env = Scripted(gym.spaces.Dict(action=unit), unit)
+    columns = export(unadapted(env, make_options(env))).json("log_columns")
+    assert columns[:3] == ["policy", "obs_action_0", "action_0"]

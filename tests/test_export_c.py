@@ -1,19 +1,23 @@
-"""The C controller. benchmarks/c_controller.py does the same for every checkpoint and option."""
+"""The C controller, built and run as a user's program would."""
 
 import re
 import shutil
 import subprocess
+import tempfile
 
+import numpy as np
 import pytest
 from c_harness import STRICT, build, largest_difference
 from foreign import box_env, mlp
 from tiny import KINDS, Corridor, left_and_right
+from tiny_goals import Point, compass
 from torch import nn
 
 import option_zoo
-from option_zoo import LAST_OUTPUT, OptionZooError, OptionZooWarning, Skill
+from option_zoo import LAST_OUTPUT, OptionZooError, OptionZooWarning, Policy, Skill
 from option_zoo.export.c import write
 from option_zoo.export.c.compiled import find_compiler
+from option_zoo.runtime.hierarchy import Hierarchy
 
 pytestmark = pytest.mark.skipif(not find_compiler(), reason="There is no C compiler.")
 EVERYTHING = {"noise": "all", "option_mask": True, "fault_action": "hold"}
@@ -24,7 +28,7 @@ EVERYTHING = {"noise": "all", "option_mask": True, "fault_action": "hold"}
     ("kind", "settings"),
     [
         ("continuous", EVERYTHING | {"max_action_change": 0.5, "action_scale": -2}),
-        ("tabular", EVERYTHING),
+        pytest.param("tabular", EVERYTHING, marks=pytest.mark.slow),
     ],
 )
 def test_c_equals_onnx(kind, settings, tmp_path):
@@ -33,12 +37,14 @@ def test_c_equals_onnx(kind, settings, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::option_zoo.OptionZooWarning")
+@pytest.mark.slow
 def test_so_does_a_maze_policy_with_its_routes(tmp_path):
     maze = option_zoo.make_env("AntMaze_UMaze-v5")
     policy = option_zoo.load("antmaze-v5-famp-4opt").adapt(maze, steps=900, progress=False)
     assert largest_difference(policy, tmp_path, drop_unread=True) < 1e-4
 
 
+@pytest.mark.slow
 def test_so_do_imported_options_under_the_general_method(tmp_path):
     skills = {
         "a": Skill(mlp(14, 8, 2, activation=nn.GELU), inputs=[slice(None), LAST_OUTPUT], history=2),
@@ -93,6 +99,8 @@ def test_names_and_the_users_own_files(pair, tmp_path):
     for name, message in (
         ("my-robot.c", "identifier"),
         ("math.c", "header"),
+        ("stddef.c", "header"),
+        ("Time.c", "header"),
         ("mine.c", "mine.h exists"),
     ):
         with pytest.raises(OptionZooError, match=message):
@@ -126,3 +134,76 @@ def test_a_wrong_translation_is_caught_and_no_compiler_is_said(pair, cli, tmp_pa
     with pytest.warns(OptionZooWarning, match="no C compiler"):
         pair[0].export_c(tmp_path / "b.c")
     assert sorted(each.name for each in tmp_path.glob("*.*")) == ["b.c", "b.h"]
+
+
+@pytest.fixture
+def unbuilt(monkeypatch, tmp_path):
+    """Exports with no compiler, and gives the two texts."""
+    monkeypatch.setattr(write, "find_compiler", lambda: None)
+
+    def export(policy):
+        with pytest.warns(OptionZooWarning, match="no C compiler"):
+            policy.export_c(tmp_path / "robot.c")
+        return [(tmp_path / f"robot.{x}").read_text(encoding="utf-8") for x in "ch"]
+
+    return export
+
+
+def test_names_in_any_script_stay_in_the_header(unbuilt, tmp_path):
+    skills = {name: nn.Linear(5, 2) for name in ("走る", "歩く", "a*/b\u202e", "1")}
+    header = unbuilt(option_zoo.from_policies(skills, box_env()).adapt(box_env(), episodes=0))[1]
+    assert re.findall(r"OPTION_INDEX_(.*)", header) == [
+        "0 0 /* 走る */",
+        "1 1 /* 歩く */",
+        "A_B 2 /* a_/b<U+202E> */",
+        "1_3 3 /* 1 */",
+    ]
+    assert build(tmp_path, *STRICT, "-fsyntax-only", "robot.c").stderr == ""
+
+
+@pytest.mark.parametrize("level", ["-O0", pytest.param("-O2", marks=pytest.mark.slow)])
+def test_the_header_states_enough_stack_and_not_much_more(level, pair):
+    folder = pair[1]
+    if build(folder, level, "-fstack-usage", "-c", "ant.c").returncode:
+        pytest.skip("This compiler does not report its stack.")
+    frames = sorted(map(int, re.findall(r"\t(\d+)\t", (folder / "ant.su").read_text())))
+    stated = int(re.search(r"STACK_BYTES (\d+)", (folder / "ant.h").read_text())[1])
+    assert sum(frames[-3:]) <= stated < 2 * frames[-1]  # Calls are three deep.
+
+
+def with_landmarks(count):
+    """A policy whose graph is a line."""
+    policy = compass(Point()).adapt(Point(), episodes=2, method="graph")
+    layout = policy.config.architecture
+    size = layout.observation.count("achieved_goal")
+    layout = layout.replace(
+        chooser=layout.chooser.replace(landmarks=count, edges=count - 1), experience={}
+    )
+    line = {
+        "graph.points": np.float32([[i] * size for i in range(count)]),
+        "graph.edges": np.int32([(i, i + 1) for i in range(count - 1)]),
+    }
+    hierarchy = Hierarchy.new(layout, policy.hierarchy.tensors | line)
+    return Policy(policy.config.replace(architecture=layout), hierarchy)
+
+
+@pytest.mark.filterwarnings("ignore:Adapting|The budget")
+def test_routes_take_a_few_bytes_each_and_too_many_are_refused(unbuilt, tmp_path):
+    assert len(unbuilt(with_landmarks(400))[0]) < 6 * 400**2
+    large = with_landmarks(10_000)
+    with pytest.raises(OptionZooError, match="may hold 4,000,000.*10000 places"):
+        large.export_c(tmp_path / "large.c")
+    with pytest.raises(OptionZooError, match="may hold 50,000,000"):
+        large.export_onnx(tmp_path / "large.onnx")
+
+
+def test_too_many_options_are_refused_before_any_is_read():
+    with pytest.raises(OptionZooError, match="1,000 options, not 1,001"):
+        option_zoo.from_policies({f"o{i}": "absent.onnx" for i in range(1001)}, box_env())
+
+
+def test_a_temporary_folder_that_takes_nothing_is_named(pair, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    with pytest.raises(OptionZooError, match="temporary folder.*TMPDIR"):
+        pair[0].export_c(tmp_path / "robot.c")
+    assert not list(tmp_path.iterdir())

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from marks import slow_except
 from scipy.spatial.transform import Rotation
 
 from option_zoo import OptionZooError, load, load_policy, make_env
@@ -121,6 +122,7 @@ def test_steering_turns_towards_a_far_waypoint_whatever_the_heading():
         assert chosen == [1, 5, 6]
 
 
+@pytest.mark.slow
 def test_exploring_an_open_floor_meets_no_walls(monkeypatch):
     """A sampled turn could overshoot, again and again, and the delay was taken for a wall."""
     failures = []
@@ -130,7 +132,7 @@ def test_exploring_an_open_floor_meets_no_walls(monkeypatch):
     assert not failures
 
 
-@pytest.mark.parametrize("option", range(7))
+@pytest.mark.parametrize("option", slow_except(range(7), 1, 5))
 def test_each_option_moves_as_it_aims_to(option):
     robot, seen = make_env(GO2, distance=50, seconds=3), []
     step = robot.step

@@ -43,12 +43,12 @@ def test_of_stacked_frames_the_newest_is_read():
     np.testing.assert_array_equal(*actions)
 
 
-def test_a_quaternion_of_the_other_sign_warns():
+def test_a_quaternion_of_the_other_sign_is_refused():
     obs = make_env("option_zoo/AntMaze-v0").reset(seed=0)[0]
     obs[3:7] /= np.linalg.norm(obs[3:7])
     load_policy(HEAVY).predict(obs)
     obs[3:7] *= -1
-    with pytest.warns(OptionZooWarning, match="opposite sign"):
+    with pytest.raises(OptionZooError, match="opposite sign"):
         load_policy(HEAVY).predict(obs)
 
 

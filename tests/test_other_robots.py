@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box
+from marks import slow_except
 from tiny import Corridor, File, Scripted, left_and_right, make_options
 
 from option_zoo import (
@@ -61,7 +62,7 @@ def one_option(env):
     return load(ANT).adapt(env, episodes=0, fields=["height"], bounds=(0, 1))
 
 
-@pytest.mark.parametrize("name", ANTS)
+@pytest.mark.parametrize("name", slow_except(ANTS, "motors", "both", "wider"))
 def test_every_way_of_acting_moves_each_joint_as_on_the_usual_model(name, ant, tmp_path):
     usual, other = ant(), ant(ANTS[name])
     assert ANTS[name] != XML

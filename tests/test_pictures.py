@@ -3,6 +3,7 @@ import imageio.v3 as imageio
 import matplotlib
 import numpy as np
 import pytest
+from marks import slow_except
 from matplotlib.colors import to_hex, to_rgb
 from tiny import Corridor, left_and_right, make_options
 
@@ -10,6 +11,7 @@ from option_zoo import load, make_env
 from option_zoo.pictures import curves, video
 from option_zoo.pictures.behaviour import Behaviour
 from option_zoo.pictures.figures import colour
+from option_zoo.pictures.video import _labelled
 
 TAXI = "taxi-famp-4opt"
 
@@ -58,7 +60,10 @@ def test_training_curves_have_a_line_a_phase(corridor_run):
     assert [line.get_xdata()[-1] for line in axes.lines] == [5760, 7200]
 
 
-@pytest.mark.parametrize("kind", ["adaptation", "paths", "skills", "terminations", "arrows"])
+@pytest.mark.parametrize(
+    "kind",
+    slow_except(["adaptation", "paths", "skills", "terminations", "arrows"], "adaptation", "paths"),
+)
 def test_the_plot_command(kind, cli, tmp_path):
     suffix, magic = (".PDF", b"%PDF") if kind == "paths" else (".png", b"\x89PNG")
     cli("plot", kind, TAXI, "--out", f"new/plot{suffix}", "--max-episode-steps", 30)
@@ -134,3 +139,11 @@ def test_paths_in_a_point_maze_show_their_goals():
     axes = Behaviour(make_options(env).adapt(env, episodes=0), env, episodes=1).paths().axes[0]
     goal = env.reset(seed=0)[0]["desired_goal"]
     np.testing.assert_allclose(axes.lines[0].get_xydata(), [goal], atol=1e-6)
+
+
+@pytest.mark.parametrize("option", range(10))
+def test_every_options_label_is_readable(option):
+    bar = np.asarray(_labelled(np.zeros((8, 8, 3), np.uint8), 480, "WALK", colour(option)))[:40]
+    luminance = (bar / 255) ** 2.2 @ (0.2126, 0.7152, 0.0722)
+    np.testing.assert_allclose(bar[0, 0] / 255, to_rgb(colour(option)), atol=0.01)
+    assert (luminance.max() + 0.05) / (luminance.min() + 0.05) > 4.5

@@ -28,6 +28,7 @@ class InputCheck:
         }
         self._one_hots = {name: self._spec.columns(name) for fields in tables for name in fields}
         self._usual: dict[str, tuple[Array, Array]] = {}
+        self._warned = False
         start = 0
         for feature in network.inputs if "mean" in tensors else ():
             plain = reads_plainly(Mlp(inputs=(feature,)))
@@ -53,7 +54,7 @@ class InputCheck:
                 and np.allclose(np.square(q).sum(1), 1, atol=0.02)
                 and (q @ mean < -0.7).any()
             ):
-                self._warn(
+                raise OptionZooError(
                     f"The field {name!r} looks like a quaternion of the opposite sign to those "
                     "that the options were trained on. They take −q for another rotation than q, "
                     "so negate it."
@@ -67,14 +68,10 @@ class InputCheck:
             for name, (mean, std) in self._usual.items()
             if (abs(starts[:, self._spec.columns(name)] - mean) > FAR * std).sum(1).min() > 1
         ]
-        if far:
-            self._warn(
+        if far and not self._warned:
+            self._warned = True
+            warn(
                 f"Episodes start with {', '.join(far)} far from all that the options were trained "
                 "on. If the observation is in another order, say where each field is, as in "
                 f"fields={{{far[0]!r}: slice(start, stop)}}."
             )
-
-    def _warn(self, message: str) -> None:
-        if self._usual:
-            self._usual = {}
-            warn(message)

@@ -97,7 +97,9 @@ def _made_up(space: Any, seed: int) -> Any:
         if not _continuous(part):
             part = copy.deepcopy(part)
             part.seed(int(rng.integers(2**31)))
-            return part.sample()
+            with suppress(NotImplementedError):  # A space of the user's own may have no samples.
+                return part.sample()
+            return None
         wide = rng.uniform(5, 20, part.shape) * rng.choice((-1, 1), part.shape)
         low, high = _ends(part)
         within = low + (high - low) * rng.uniform(0.05, 0.95, part.shape)

@@ -1,5 +1,6 @@
 """What an environment says about its robot: period, names, mass and wrappers. Never its task."""
 
+import inspect
 import math
 from collections.abc import Sequence
 from contextlib import closing
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import VectorWrapper
 
 from option_zoo.base import Array, OptionZooError
 from option_zoo.rollout.introspection import (
@@ -118,6 +120,9 @@ def _stated(layer: Any, name: str) -> Any:
     """An attribute of this very layer."""
     if isinstance(layer, gym.vector.AsyncVectorEnv):
         return core_attribute(layer, name)
+    wraps = isinstance(layer, gym.Wrapper | VectorWrapper)  # Some forward what they lack.
+    if wraps and inspect.getattr_static(layer, name, None) is None:
+        return None
     return getattr(layer, name, None)
 
 
