@@ -4,13 +4,13 @@ import re
 import shutil
 import subprocess
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from c_harness import STRICT, build, largest_difference
 from foreign import box_env, mlp
 from tiny import KINDS, Corridor, left_and_right
-from tiny_goals import Point, compass
 from torch import nn
 
 import option_zoo
@@ -173,7 +173,7 @@ def test_the_header_states_enough_stack_and_not_much_more(level, pair):
 
 def with_landmarks(count):
     """A policy whose graph is a line."""
-    policy = compass(Point()).adapt(Point(), episodes=2, method="graph")
+    policy = option_zoo.load_policy(Path(__file__).parent / "fixtures/format-2/policy")
     layout = policy.config.architecture
     size = layout.observation.count("achieved_goal")
     layout = layout.replace(
@@ -187,7 +187,6 @@ def with_landmarks(count):
     return Policy(policy.config.replace(architecture=layout), hierarchy)
 
 
-@pytest.mark.filterwarnings("ignore:Adapting|The budget")
 def test_routes_take_a_few_bytes_each_and_too_many_are_refused(unbuilt, tmp_path):
     assert len(unbuilt(with_landmarks(400))[0]) < 6 * 400**2
     large = with_landmarks(10_000)

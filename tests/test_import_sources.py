@@ -164,8 +164,8 @@ def test_a_policy_of_ours_keeps_its_own_options_going(kind, faithful):
     [
         ("antmaze-famp-3opt", "option_zoo/AntMaze-v0", 300),
         ("antmaze-v5-famp-4opt", "AntMaze_UMaze-v5", 600),
-        ("antmaze-v5-famp-4opt", "Ant-v5", 2000),
-        ("fetchpush-mocher-3opt", "FetchPush-v4", 0),
+        pytest.param("antmaze-v5-famp-4opt", "Ant-v5", 2000, marks=pytest.mark.slow),
+        pytest.param("fetchpush-mocher-3opt", "FetchPush-v4", 0, marks=pytest.mark.slow),
     ],
 )
 def test_the_zoo_s_own_policies(name, task, steps, faithful):

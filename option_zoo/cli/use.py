@@ -120,8 +120,8 @@ def adapt(
     start = option_zoo.load_policy(source)
     how = method_from(start, method, method_arg)
     if logs:
-        given = {"env": env, "env-arg": env_arg, "task": task, "episodes": episodes, "steps": steps}
-        given |= {"fields": fields, "bounds": bounds}
+        given: dict[str, Any] = {"env": env, "env-arg": env_arg, "task": task}
+        given |= {"episodes": episodes, "steps": steps, "fields": fields, "bounds": bounds}
         given |= {"control-period": control_period, "action-limits": action_limits}
         refuse_flags(given, "with --logs, which needs no environment")
         with rescuing(start, out) as done:

@@ -31,5 +31,7 @@ def described_runs(config: Config) -> dict[str, Sensor]:
         sensor, field = known.get(name, Sensor()), spec.fields.get(name)
         if name in config.robot.changed_fields or not sensor.fits(len(run)):
             sensor = Sensor()
-        found[name] = sensor.reordered(np.argsort(field.order)) if field and field.order else sensor
+        elif field is not None and field.order:
+            sensor = sensor.reordered(np.argsort(field.order).tolist())
+        found[name] = sensor
     return found

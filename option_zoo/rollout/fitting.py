@@ -80,7 +80,7 @@ def fit(
         robot = robot.replace(rest=head.from_own(NUMPY)(rest)[0].tolist())
     gears = carried(known.gears)
     if robot.gears and not gears:
-        gears = (robot.gears * wiring_of(head).scale).tolist()
+        gears = (wiring_of(head).scale * robot.gears).tolist()
     robot = robot.replace(
         dt=robot.dt or accepted.control_period or known.dt,
         action_repeats=repeats,

@@ -62,6 +62,7 @@ def passage_of(wrapper: Any) -> Passage:
     tried = _actions_to_try(actions)
     trials = [try_wrapper(wrapper, first, then, action) for action in tried]
     untouched = all(map(_arrives, tried, trials))
+    drive: Drive | None
     if untouched:
         drive, distorts = Drive.straight(tried[0].size), False
     else:

@@ -111,7 +111,7 @@ def _through(robot: Robot, drive: Drive | None, count: int) -> Robot:
         driven=outside(robot.driven),
         kp=outside(robot.kp),
         kd=outside(robot.kd),
-        gears=(outside(robot.gears) * drive.scale).tolist() if robot.gears and centred else (),
+        gears=(drive.scale * outside(robot.gears)).tolist() if robot.gears and centred else (),
         rest=((outside(robot.rest) - drive.offset) / drive.scale).tolist() if robot.rest else (),
     )
 

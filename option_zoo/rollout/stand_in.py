@@ -74,7 +74,7 @@ def try_wrapper(wrapper: Any, first: Any, then: Any, action: Any, steps: int = 1
         inner: Any = stand_in
         if many := isinstance(wrapper, VectorWrapper):
             others = [_StandIn(wrapper.env, first, then) for _ in range(wrapper.num_envs - 1)]
-            inner = SyncVectorEnv([lambda each=each: each for each in (stand_in, *others)])  # type: ignore[misc]
+            inner = SyncVectorEnv([lambda each=each: each for each in (stand_in, *others)])
             action = np.stack([action] * wrapper.num_envs)
         twin = _twin(wrapper, stand_in.copies | {id(wrapper.env): inner})
 
