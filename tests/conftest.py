@@ -55,6 +55,14 @@ def cli(capsys, tmp_path, monkeypatch):
     return run
 
 
+@pytest.fixture
+def unjudged(monkeypatch):
+    """`adapt` hands back what its method made, even from a budget that is too small to check it."""
+    from option_zoo.adapt.monitor import Monitor, Verdict
+
+    monkeypatch.setattr(Monitor, "verdict", lambda self, new, *_: Verdict(new))
+
+
 @pytest.fixture(scope="session")
 def corridor_recipe(tmp_path_factory):
     from tiny import CORRIDOR_RECIPE

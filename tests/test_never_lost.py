@@ -22,7 +22,7 @@ from option_zoo.storage.documents import is_the_users
 from option_zoo.storage.zoo import bundled
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:(Adapting has not|The budget was|Nothing was learned)"
+    "ignore:(Adapting keeps|The task was not|The budget was|Nothing was learned)"
 )
 THEIRS = ("README.md", "results.csv", "results.json", "recipe.toml", ".DS_Store", "notes.tmp")
 THEIRS += (".config.json.swp", "config.json~", "log.csv.bak", "data/config.json", "Thumbs.db")

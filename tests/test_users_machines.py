@@ -24,7 +24,7 @@ from option_zoo.storage.results import read_results
 from option_zoo.storage.zoo import bundled
 from option_zoo.training import train
 
-pytestmark = pytest.mark.filterwarnings("ignore:(Adapting has not|The budget was|The visited)")
+pytestmark = pytest.mark.filterwarnings("ignore:(The budget was|The visited)")
 
 
 @contextmanager
@@ -54,6 +54,7 @@ HABITS = {
 
 
 @pytest.mark.parametrize("habit", slow_except(HABITS, "doubles", "inference"))
+@pytest.mark.usefixtures("unjudged")
 def test_the_callers_settings_change_no_result(habit, corridor_recipe, corridor_run, tmp_path):
     def work():
         ant, maze = load("antmaze-famp-3opt@v1"), make_env("option_zoo/AntMaze-v0", task=0)

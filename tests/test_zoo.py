@@ -90,7 +90,8 @@ def test_generated_cards_are_fresh():
 
 
 @pytest.mark.parametrize("source", slow_except(ZOO, "taxi-famp-4opt@v2", "go2-famp-7opt@v1"))
-@pytest.mark.filterwarnings("ignore:The budget was too small")
+@pytest.mark.filterwarnings("ignore:(The budget was too small|The task was not learned)")
+@pytest.mark.usefixtures("unjudged")
 def test_the_exported_file_follows_predict(source, tmp_path):
     # The ant's first corner is 500 steps away, and the blocks' own settings explore for long.
     env = held_out_env(source, max_episode_steps=700 if "famp-3opt" in source else 300)
