@@ -47,7 +47,9 @@ def small_budgets(monkeypatch):
         collector(self)
 
     def few_episodes(episodes, steps, default):
-        return budget(episodes and min(episodes, 4), steps and min(steps, 120), 4)
+        if steps is not None:
+            return budget(episodes, min(steps, 120), default)
+        return budget(4 if episodes is None else min(episodes, 4), None, default)
 
     def small_recipe(*arguments):
         full = read(*arguments)
