@@ -1,6 +1,7 @@
 """Runs the code in the README, the manual, the cards and the examples, on small budgets."""
 
 import json
+import os
 import re
 import runpy
 import shlex
@@ -9,8 +10,12 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
+import gymnasium as gym
 import pytest
+import torch
+from foreign import box_env, mlp, to_onnx
 from marks import slow_except
 from tiny import Corridor, left_and_right
 
@@ -18,6 +23,7 @@ import option_zoo
 from option_zoo.adapt.loop import Budget
 from option_zoo.base import Schema
 from option_zoo.cli import settings
+from option_zoo.export.c.compiled import find_compiler
 from option_zoo.pictures import video
 from option_zoo.rollout.collector import Collector
 from option_zoo.training import benchmark
@@ -25,14 +31,21 @@ from option_zoo.training.run import recipe, runner
 
 ROOT = Path(__file__).parent.parent
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [
-    p for p in [*MANUAL, *ROOT.glob("checkpoints/*/*/README.md")] if BLOCK.search(p.read_text())
-]
-
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+QUICK = {"python", "sh"}  # Blocks in other languages need other programs, or a user's own files.
+LANGUAGES = {
+    page: {language for language, _ in BLOCK.findall(page.read_text("utf-8"))} - {"text"}
+    for page in [*MANUAL, *sorted(ROOT.glob("checkpoints/*/*/README.md"))]
+}
 RELEASED = ROOT / "tests/fixtures/manual-69b1c38"  # The code blocks of that release's pages.
-# For a released page, what its reader must change, and to what. The changelog gives each.
-UPGRADES = {}
+C_PROGRAM = """%s
+int main(void) {
+    float obs[ROBOT_OBS_SIZE] = {0}, action[ROBOT_ACTION_SIZE];
+    robot_info info;
+    %s
+    return !fault;  /* A quaternion of zeros is impossible. */
+}
+"""
 
 pytestmark = pytest.mark.filterwarnings("ignore::option_zoo.OptionZooWarning")
 
@@ -70,48 +83,96 @@ def small_budgets(monkeypatch):
 
 @pytest.fixture
 def run_blocks(cli, hub, small_budgets, tmp_path, monkeypatch):
-    """Runs a page's Python and shell blocks in order, in a folder with the examples' files."""
+    """Runs a page's blocks in order, in a folder with the examples' files."""
     for name in ("cheetah.py", "pendulum.py", "pendulum-famp.toml"):
         shutil.copy(ROOT / "examples" / name, tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "1")
+    names = {}
 
-    def run_command(line):
-        command, _, redirect = line.partition(" > ")
-        program, *arguments = shlex.split(command, comments=True)
-        assert program == "option-zoo"
-        output = cli(*arguments)
-        if redirect:
-            (tmp_path / redirect).write_text(output, encoding="utf-8")
-
-    def run(text):
-        if "learn(20_000)" in text:
+    def python(code):
+        if "learn(20_000)" in code:
             monkeypatch.setattr("stable_baselines3.PPO.learn", lambda model, steps: model)
-        names = {}
-        for language, code in BLOCK.findall(text):
-            if language == "python":
-                exec(compile(code, "example", "exec"), names)
-            else:
-                for line in code.splitlines():
-                    run_command(line)
+        exec(compile(code, "example", "exec"), names)
+
+    def command(line, expected=""):
+        line, _, redirect = os.path.expandvars(line).partition(" > ")
+        match shlex.split(line, comments=True):
+            case ["option-zoo", *arguments]:
+                output = cli(*arguments)
+                if redirect:
+                    (tmp_path / redirect).write_text(output, encoding="utf-8")
+            case ["torchrun", *arguments]:  # As one process, and from the start.
+                shutil.rmtree(tmp_path / "runs", ignore_errors=True)
+                cli(*arguments[arguments.index("option_zoo") + 1 :])
+            case ["python", script, *_] if script.startswith("benchmarks/"):
+                assert (ROOT / script).exists()  # test_benchmarks.py runs it.
+            case ["python", script, *arguments]:
+                run = [sys.executable, ROOT / script, *arguments]
+                assert subprocess.check_output(run, text=True) == expected
+            case ["make", target, *_]:
+                assert f"\n{target}:" in (ROOT / "Makefile").read_text("utf-8")
+            case words:
+                assert words[0] in ("pip", "apt")
+
+    def sh(code):
+        for line in code.splitlines():
+            command(line)
+
+    def console(code):
+        for entry in re.split(r"^\$ ", code.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
+            command(*entry.split("\n", 1))
+
+    def slurm(code):
+        command(re.search(r"^(torchrun .*) &$", code.replace("\\\n", ""), re.MULTILINE)[1])
+
+    def import_description(code):
+        """With the robot and the policies that the reader is assumed to have."""
+        (tmp_path / "skills.toml").write_text(code, encoding="utf-8")
+        env = box_env(limit=1)
+        env.observation_space = gym.spaces.Dict(body=env.observation_space)
+        monkeypatch.setitem(sys.modules, "my_robot", SimpleNamespace(make=lambda: env))
+        for name, inputs in {"joystick": 10, "a": 5, "b": 5}.items():
+            to_onnx(mlp(inputs, 8, 2), torch.zeros(1, inputs), tmp_path / f"{name}.onnx")
+
+    def c(code):
+        if not (compiler := find_compiler()):
+            pytest.skip("There is no C compiler.")
+        (tmp_path / "main.c").write_text(C_PROGRAM % tuple(code.split("\n", 1)))
+        subprocess.run([compiler, "main.c", "robot.c", "-lm", "-o", "main"], check=True)
+        subprocess.run([tmp_path / "main"], check=True)
+
+    runners = {"python": python, "sh": sh, "console": console, "c": c}
+    runners |= {"bash": slurm, "toml": import_description}
+
+    def run(page, languages=None):
+        for language, code in BLOCK.findall(page.read_text("utf-8")):
+            if languages is None or language in languages:
+                runners[language](code)
 
     return run
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+@pytest.mark.parametrize("page", [x for x in LANGUAGES if LANGUAGES[x] & QUICK], ids=name_of)
 def test_code_blocks_run(page, run_blocks):
-    run_blocks(page.read_text("utf-8"))
+    run_blocks(page, QUICK)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [x for x in LANGUAGES if LANGUAGES[x] - QUICK], ids=name_of)
+def test_blocks_that_need_other_programs_run(page, run_blocks):
+    run_blocks(page, LANGUAGES[page])
 
 
 @pytest.mark.parametrize(
     "page", slow_except(sorted(page.name for page in RELEASED.iterdir()), "adapting.md", "logs.md")
 )
 def test_the_released_manual_still_runs(page, run_blocks):
-    text = (RELEASED / page).read_text("utf-8")
-    for old, new in UPGRADES.get(page, {}).items():
-        assert old in text
-        assert new in (ROOT / "CHANGELOG.md").read_text("utf-8")
-        text = text.replace(old, new)
-    run_blocks(text)
+    run_blocks(RELEASED / page)
 
 
 @pytest.mark.parametrize(
@@ -143,7 +204,9 @@ def test_the_python_loop_needs_no_torch_and_its_log_can_be_learned_from(tmp_path
     assert row["mean_return"] == pytest.approx(sum(map(float, printed)) / 3, rel=1e-3, abs=1e-3)
 
 
-@pytest.mark.parametrize("page", [*MANUAL, ROOT / "MODEL_CARDS.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*MANUAL, ROOT / "CHANGELOG.md", ROOT / "MODEL_CARDS.md"], ids=name_of
+)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
