@@ -22,8 +22,8 @@ REGION = re.compile(r"(<!-- table: (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
 # A checkpoint, a group of its tasks, a budget, and what the README calls the group.
 HEADLINES = [
     ("go2-famp-7opt", "U", 30_000, "A U-shaped maze"),
-    ("go2-famp-7opt", "maze", 90_000, "An unseen 6 × 6 maze"),
-    ("antmaze-v5-famp-4opt", "UMaze", 5000, "`AntMaze_UMaze-v5`, used in development"),
+    ("go2-famp-7opt", "maze", 90_000, "A 6 × 6 maze"),
+    ("antmaze-v5-famp-4opt", "UMaze", 5000, "`AntMaze_UMaze-v5`"),
     ("antmaze-v5-famp-4opt", "Large", 20_000, "`AntMaze_Large-v5`"),
     ("antmaze-famp-3opt", "tasks 9-12", 8, "Four unseen mazes"),
     ("taxi-famp-4opt", "test", 10, "Twelve unseen trips"),

@@ -262,10 +262,7 @@ def _measured(origin: Origin) -> str:
     if origin.release:
         return f"These scores are those of {origin.release}, commit {origin.commit}."
     where = f" ({origin.hardware})" if origin.hardware else ""
-    return (
-        f"These scores were measured at commit {origin.commit}{where}. The notes on training and "
-        "limits were written with the weights, and may quote earlier ones."
-    )
+    return f"These scores were measured at commit {origin.commit}{where}."
 
 
 def _sources(config: Config) -> str:
