@@ -21,6 +21,8 @@ LARGEST_WEIGHTS = 256 * 2**20
 LARGEST_HEADER = 2**20  # The table of contents of a safetensors file.
 DEEPEST = 32  # Brackets within brackets, or parts of a dotted key.
 
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
 # No pattern can backtrack, so each takes time in proportion to the text.
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _TOML_STRING_OR_COMMENT = re.compile(
@@ -52,6 +54,25 @@ def check_size(name: object, size: int, limit: int) -> None:
 def read_text(path: Path, limit: int | None = None) -> str:
     try:
         return read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise OptionZooError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from None
+
+
+def encoding_of(data: bytes) -> str:
+    """Of text that a person's own tools saved."""
+    import charset_normalizer
+
+    found = charset_normalizer.from_bytes(
+        data, threshold=1, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    return found.encoding if found else "utf_8"
+
+
+def read_typed(path: Path) -> str:
+    """A small file that a person wrote, in whichever encoding their editor chose."""
+    data = read_bytes(path, LARGEST_TOML)
+    try:
+        return data.decode(encoding_of(data)).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         raise OptionZooError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from None
 
@@ -91,7 +112,7 @@ def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    text = read_text(path, LARGEST_TOML)
+    text = read_typed(path)
     bare = _TOML_STRING_OR_COMMENT.sub("", text)
     _check_depth(bare, path)
     if "." * DEEPEST in re.sub(r"[^.=,\n]+", "", bare):
