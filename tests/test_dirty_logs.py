@@ -1,262 +1,290 @@
-"""Logs of the ant, as robots really write them."""
+"""Logs that are damaged, mistaken or read twice."""
 
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+from marks import slow_except
+from robot_logs import ANT, GO2, assert_same, logged, read
 from tiny import same_tensors
 
-import option_zoo
-from option_zoo import OptionZooError, OptionZooWarning, evaluate_onnx, load_policy
+from option_zoo import OptionZooError, OptionZooWarning, load_policy
 from option_zoo.logs.reading import read_logs
 
 
-def logged(source, folder, episodes=2, steps=400, **settings):
-    policy = load_policy(source)
-    policy.export_onnx(folder / "c.onnx", **{"noise": "options"} | settings)
-    env = option_zoo.make_env(policy.config.env.id)
-    log = folder / "log.csv"
-    evaluate_onnx(folder / "c.onnx", env, episodes=episodes, max_episode_steps=steps, log=log)
-    return policy, log
-
-
-@pytest.fixture(scope="module")
-def ant(tmp_path_factory):
-    return logged("antmaze-famp-3opt@v2", tmp_path_factory.mktemp("ant"))
-
-
-def frame_of(log):
-    return pd.read_csv(log)
+@pytest.fixture
+def ant():
+    """Three episodes of a hundred steps."""
+    return logged()
 
 
 def real_steps(steps, clean):
     """Whether every step that is left, with what it led to, is one of the clean log's."""
-    ours, theirs = (
-        {
-            row.tobytes()
-            for row in np.hstack(
-                [x.observations, x.next_observations, np.float32(x.rewards[:, None])]
-            )
-        }
-        for x in (steps, clean)
-    )
-    return ours <= theirs
+
+    def rows(each):
+        parts = each.observations, each.next_observations, np.float32(each.rewards[:, None])
+        return {row.tobytes() for row in np.hstack(parts)}
+
+    return rows(steps) <= rows(clean)
 
 
-def cell(row, column, change):
+def cell(column, value):
     def damage(frame):
         frame[column] = frame[column].astype(object)
-        frame.loc[row, column] = change(frame.loc[row, column])
+        frame.loc[150, column] = value
         return frame
 
     return damage
 
 
+def dated(frame):
+    return frame.assign(time=pd.to_datetime(frame.index * 25, unit="ms"))
+
+
+def timed(frame):
+    return frame.assign(time=frame.index / 40)
+
+
 @pytest.mark.parametrize(
     ("damage", "lost", "message"),
     [
-        (cell(100, "position_0", lambda x: x + 1), 2, "1 damaged row .*position is a glitch"),
-        (cell(slice(50, 53), "position_1", lambda x: x - 3), 5, "4 damaged rows"),
-        (cell(100, "velocity_1", lambda x: np.nan), 2, "velocity_1 is not a finite"),
-        (cell(100, "velocity_1", lambda x: 500), 2, "velocity_1 is a glitch"),
-        (cell(100, "orientation_0", lambda x: 9), 2, "orientation is impossible"),
-        (cell(100, "reward", lambda x: "oops"), 2, "reward is not a finite"),
-        (cell(100, "reward", lambda x: 1e6), 2, "reward is a glitch"),
-        (cell(100, "option", lambda x: 3), 2, "option is not 0 to 2"),
-        (cell(100, "truncated", lambda x: 2), 2, "truncated is not 0 or 1"),
-        (lambda frame: frame.drop(range(100, 300)), 201, "1 break"),
-        (lambda frame: frame.drop(range(390, 410)), 21, "1 break"),
-        (lambda frame: frame.assign(time=frame.index / 40).drop(100), 2, "1 break .*in time"),
-        (
-            lambda frame: frame.assign(time=pd.to_datetime(frame.index * 25, unit="ms")).drop(100),
-            2,
-            "in time",
-        ),
+        (cell("velocity_1", np.nan), 2, "velocity_1 is not a finite"),
+        (cell("velocity_1", 5000), 2, "velocity is impossible"),
+        (cell("orientation_0", 9), 2, "orientation is impossible"),
+        (cell("reward", "oops"), 2, "reward is not a finite"),
+        (cell("option", 3), 2, "option is not 0 to 2"),
+        (cell("truncated", 2), 2, "truncated is not 0 or 1"),
+        (lambda frame: timed(frame).drop(150), 2, "1 break .*in time"),
+        (lambda frame: timed(frame).drop(range(190, 210)), 21, "1 break .*in time"),
+        (lambda frame: timed(frame).drop(range(2, 98, 4)), 48, "24 breaks"),
+        (lambda frame: dated(frame).drop(150), 2, "in time"),
+        (lambda frame: frame.assign(episode=frame.index // 100).drop(99), 2, "has no last row"),
     ],
 )
 def test_damage_is_dropped_and_no_step_spans_it(damage, lost, message, ant, tmp_path):
-    policy, log = ant
-    damage(frame_of(log)).to_csv(tmp_path / "dirty.csv", index=False)
+    policy, frame = ant
+    damage(frame.copy()).to_csv(tmp_path / "dirty.csv", index=False)
     with pytest.warns(OptionZooWarning, match=message) as caught:
-        steps = read_logs(tmp_path / "dirty.csv", policy).steps
-    assert (len(caught), len(steps.rewards)) == (1, 800 - lost)
-    assert real_steps(steps, read_logs(log, policy).steps)
+        steps = read(tmp_path / "dirty.csv", policy)
+    assert (len(caught), len(steps.rewards)) == (1, 300 - lost)
+    assert real_steps(steps, read(frame, policy))
 
 
-def test_torn_and_garbled_rows(ant, tmp_path):
-    policy, log = ant
-    lines = log.read_bytes().splitlines()
-    lines[30], lines[60] = lines[30][:90], lines[60][:70] + lines[61]
-    lines[500], lines[600], lines[-1] = b"\xff\xfe junk", lines[0], lines[-1][:200] + bytes(300)
-    (folder := tmp_path / "logs").mkdir()
-    (folder / "a.csv").write_bytes(b"\n".join(lines))
-    (folder / "b.csv").write_bytes(lines[0])
-    with pytest.warns(OptionZooWarning, match="Dropped 5 damaged rows.*no steps in .*b.csv"):
-        updated = policy.update(folder)
-    assert updated.history[-1]["episodes"] == 2
-    assert updated.history[-1]["steps"] > 785
+def test_no_value_is_dropped_for_being_unusual(ant):
+    policy, frame = ant
+    frame.loc[[30, 130, 230], "reward"] = -1000
+    frame.loc[50, "velocity_1"] = 500
+    frame.loc[70:, "position_0"] += 30  # It was found to be elsewhere on the map.
+    steps = read(frame, policy)
+    np.testing.assert_array_equal(steps.rewards, frame.reward)
+    assert steps.lengths.tolist() == [100] * 3
+
+
+def test_a_penalty_after_which_the_robot_stood_still_is_kept(ant):
+    policy, frame = ant
+    frame.loc[30, "reward"] = -1000
+    with pytest.warns(OptionZooWarning, match="1 break"):
+        steps = read(frame.assign(time=frame.index / 40 + 60 * (frame.index > 30)), policy)
+    assert (steps.lengths[0], steps.rewards[30]) == (31, -1000)
+
+
+def test_doubled_rows_count_once_if_their_times_show_it(ant):
+    policy, frame = ant
+    doubled = timed(frame).loc[sorted([*frame.index, 7, 99, 99, 200])]
+    assert_same(read(doubled, policy), read(frame, policy))
+    assert len(read(doubled.drop(columns="time"), policy).rewards) == 304
+
+
+@pytest.mark.parametrize("quoting", [0, 1])
+def test_torn_and_garbled_rows(quoting, ant, tmp_path):
+    policy, frame = ant
+    lines = frame.to_csv(index=False, quoting=quoting).encode().splitlines()
+    lines[30] = lines[30][:90]
+    lines[40] = lines[40][: -9 - 5 * quoting]  # Within the reward.
+    lines[60] = lines[60][:70] + lines[61]
+    lines[150] = b"\xff\xfe junk"
+    lines[-1] = lines[-1][:200] + bytes(300)
+    (tmp_path / "a.csv").write_bytes(b"\n".join(lines))
+    (tmp_path / "b.csv").write_bytes(lines[0])
+    with pytest.warns(OptionZooWarning, match="Dropped 5 damaged rows.*b.csv holds no steps"):
+        logs = read_logs(tmp_path, policy)
+    assert (logs.episodes, len(logs.steps.rewards)) == (3, 290)
+    assert real_steps(logs.steps, read(frame, policy))
+
+
+def test_a_long_file_is_read_in_blocks_to_the_same_steps(ant, tmp_path, monkeypatch):
+    policy, frame = ant
+    monkeypatch.setattr("option_zoo.logs.text.BLOCK", 4001)
+    notes = frame.assign(note="a\nb\nc " * 40)
+    (tmp_path / "a.csv").write_bytes(notes.to_csv().encode("utf-16"))
+    assert_same(read(tmp_path / "a.csv", policy), read(frame, policy))
+
+
+def test_nuls_after_the_last_whole_row_cost_no_step(ant, tmp_path):
+    policy, frame = ant
+    (tmp_path / "a.csv").write_bytes(frame.to_csv().encode() + bytes(4096))
+    assert_same(read(tmp_path / "a.csv", policy), read(frame, policy))
+
+
+def test_a_compressed_log_that_was_cut_gives_what_it_holds(ant, tmp_path):
+    policy, frame = ant
+    frame.to_csv(path := tmp_path / "a.csv.gz")
+    path.write_bytes(path.read_bytes()[:-5000])
+    with pytest.warns(OptionZooWarning, match="Dropped 1 damaged row"):
+        steps = read(path, policy)
+    assert len(steps.rewards) > 250 and real_steps(steps, read(frame, policy))
 
 
 def test_a_log_counts_once_however_it_comes_back(ant, tmp_path):
-    policy, log = ant
+    policy, frame = ant
+    frame.to_csv(log := tmp_path / "log.csv")
     once = policy.update(log)
     once.save(tmp_path / "p")
     shutil.copy(log, tmp_path / "copy.csv")
     for start, again in (
         (policy, [log, tmp_path / "copy.csv"]),
-        (load_policy(tmp_path / "p"), frame_of(log)),
+        (load_policy(tmp_path / "p"), frame),
     ):
         with pytest.warns(OptionZooWarning, match="Skipped what had been learned from before"):
             twice = start.update(again)
         assert same_tensors(twice, once) and twice.history == once.history
     with pytest.warns(OptionZooWarning, match="Skipped"):
-        grown = policy.update(frame_of(log)[:400]).update(log)
-    assert [row["steps"] for row in grown.history] == [400, 800]
+        grown = policy.update(frame[:150]).update(log)
+    assert [row["steps"] for row in grown.history] == [150, 300]
+
+    last = frame.copy()
+    last.loc[299, "reward"] = 5
+    for source, settings in (
+        (frame.assign(reward=-frame.reward), {}),
+        (last, {}),
+        (frame.assign(terminated=frame.truncated), {}),
+        (frame, {"reward": lambda now, after: now["height"]}),
+    ):
+        with pytest.raises(OptionZooError, match="other rewards.*as it was before that update"):
+            once.update(source, **settings)
+
+
+def test_a_logger_that_began_a_new_file_in_mid_episode(ant, tmp_path):
+    policy, frame = ant
+    for i, rows in enumerate((slice(40), slice(40, 170), slice(170, None))):
+        timed(frame)[rows].to_csv(tmp_path / f"run_{9 + i}.csv")
+    logs = read_logs(tmp_path, policy)
+    assert_same(logs.steps, read(frame, policy))
+    policy = type(policy)(policy.config.replace(logs=logs.known), policy.hierarchy)
+    with pytest.warns(OptionZooWarning, match="Skipped"):
+        assert read(tmp_path / "run_10.csv", policy) is None
+
+
+ALTERED = [
+    {},
+    {"noise": "all"},
+    {"action_scale": -2, "action_offset": 1},
+    {"max_action_change": 0.4},
+]
+
+
+@pytest.mark.parametrize("settings", slow_except(ALTERED, *ALTERED[:2]))
+def test_logs_that_name_no_options_are_judged_by_their_actions(settings):
+    policy, frame = logged(**settings)
+    assert len(read(frame.assign(policy="p-0123456789ab"), policy).rewards) == 300
+
+
+OTHERS = [
+    (ANT, "antmaze-famp-3opt@v1"),
+    ("antmaze-famp-3opt@v1", ANT),
+    ("taxi-famp-4opt@v1", "taxi-famp-4opt@v2"),
+]
+
+
+@pytest.mark.parametrize(("theirs", "ours"), slow_except(OTHERS, OTHERS[0], OTHERS[2]))
+def test_a_log_of_other_options_is_refused(theirs, ours):
+    frame = logged(theirs)[1]
+    with pytest.raises(OptionZooError, match="with other options"):
+        read(frame, load_policy(ours))
+    with pytest.raises(OptionZooError, match="are not those of the options"):
+        read(frame.drop(columns="policy"), load_policy(ours))
+
+
+ROBOTS = [GO2, "fetchpush-mocher-3opt", "antmaze-v5-famp-4opt", "taxi-famp-4opt"]
+
+
+@pytest.mark.parametrize("name", slow_except(ROBOTS, GO2))
+def test_a_clean_log_loses_nothing_though_rounded_or_smoothed(name):
+    policy, frame = logged(name)
+    assert len(read(frame.drop(columns="policy").round(3), policy).rewards) == len(frame)
+    if not policy.config.architecture.action.choices:
+        actions = columns_of(frame, "action")
+        frame[actions] = frame[actions].ewm(alpha=0.3).mean()
+        assert len(read(frame, policy).rewards) == len(frame)
+
+
+def columns_of(frame, field):
+    return [name for name in frame if name.startswith(f"{field}_")]
+
+
+LEFT_FIRST = [3, 4, 5, 0, 1, 2, 9, 10, 11, 6, 7, 8]
 
 
 @pytest.mark.parametrize(
-    "settings",
-    [{}, {"noise": "all"}, {"action_scale": -2, "action_offset": 1}, {"max_action_change": 0.4}],
-)
-def test_logs_that_name_no_options_are_judged_by_their_actions(settings, tmp_path):
-    policy, log = logged("antmaze-famp-3opt@v2", tmp_path, 1, **settings)
-    assert policy.update(frame_of(log).assign(policy="p-0123456789ab")).history
-
-
-@pytest.mark.parametrize(
-    ("theirs", "ours"),
+    ("name", "fields", "change", "message"),
     [
-        ("antmaze-famp-3opt@v1", "antmaze-famp-3opt@v2"),
-        ("antmaze-famp-3opt@v2", "antmaze-famp-3opt@v1"),
-        ("taxi-famp-4opt@v1", "taxi-famp-4opt@v2"),
+        (GO2, "orientation", lambda x: np.roll(x, -1, 1), "orientation in the order x, y, z, w"),
+        (ANT, "orientation", lambda x: np.roll(x, -1, 1), "orientation in the order x, y, z, w"),
+        (GO2, "gyro", np.degrees, "gyro in degrees"),
+        (GO2, "joint_angles", np.degrees, "joint_angles in degrees"),
+        (GO2, "heading", np.degrees, "heading moves 57.3 times as far as orientation"),
+        (GO2, "heading", np.negative, "heading moves -1 times"),
+        (GO2, "joint_velocities", lambda x: x[:, LEFT_FIRST], "velocities in the order FL_hip"),
+        (GO2, "joint action", lambda x: x.reshape(-1, 12)[:, LEFT_FIRST], "action in the order FL"),
+        (ANT, "action", lambda x: np.roll(x, -2, 1), "action in the order hip_1"),
+        (ANT, "position", lambda x: 1000 * x, "position moves 1e\\+03 times as far as velocity"),
+        (ANT, "position", lambda x: x[:, ::-1], "of position moves as . of velocity"),
     ],
 )
-def test_a_log_of_other_options_is_refused(theirs, ours, tmp_path):
-    frame = frame_of(logged(theirs, tmp_path)[1])
-    with pytest.raises(OptionZooError, match="with other options"):
-        load_policy(ours).update(frame)
-    with pytest.raises(OptionZooError, match="are not those of the options"):
-        load_policy(ours).update(frame.drop(columns="policy"))
+def test_a_field_in_another_order_or_unit_is_refused(name, fields, change, message):
+    policy, frame = logged(name)
+    for columns in (columns_of(frame, field) for field in fields.split()):
+        frame[columns] = change(frame[columns].to_numpy()).reshape(len(frame), -1)
+    with pytest.raises(OptionZooError, match=message):
+        read(frame, policy)
+
+
+def test_a_quaternions_order_is_seen_from_the_heading_in_a_log_that_starts_late():
+    policy, frame = logged(GO2)
+    frame = frame[(frame.decided == 0).idxmax() : 100]
+    assert len(read(frame, policy).rewards) == len(frame)
+    columns = columns_of(frame, "orientation")
+    frame[columns] = np.roll(frame[columns], -1, 1)
+    with pytest.raises(OptionZooError, match="x, y, z, w: only then does it turn as heading"):
+        read(frame, policy)
 
 
 @pytest.mark.parametrize(
-    "name", ["fetchpush-mocher-3opt", "antmaze-v5-famp-4opt", "taxi-famp-4opt"]
+    ("change", "message"),
+    [
+        (lambda frame: frame.drop(columns="truncated"), "where each episode ends. Log truncated"),
+        (lambda frame: timed(frame).drop(columns=["terminated", "truncated"]), "Log truncated"),
+        (lambda frame: frame[::-1], "oldest first"),
+        (lambda frame: frame.assign(decided=0), "option mostly changes on rows where decided is 0"),
+        (lambda frame: frame.rename(columns={"height_0": "height_0 (mm)"}), "height is in m"),
+        (lambda frame: frame.assign(time="noon"), "times such as 'noon'"),
+        (lambda frame: frame.assign(reward="-1,000"), "separators of thousands"),
+        (
+            lambda frame: frame.loc[frame.index.repeat(10)].assign(time=np.arange(3000) / 400),
+            "10 rows in each control period",
+        ),
+    ],
 )
-def test_a_clean_log_loses_nothing(name, tmp_path):
-    policy, log = logged(name, tmp_path, 6, 100)
-    frame = frame_of(log).drop(columns="policy")
-    assert len(read_logs(frame, policy).steps.rewards) == len(frame)
-
-
-def write_bag(path, frame, joints, storage):
-    """Odometry at twice the controller's rate, and the joints at three times, in another order."""
-    from rosbags import rosbag1, rosbag2
-    from rosbags.typesys import Stores, get_typestore
-
-    store = get_typestore(Stores.ROS1_NOETIC if storage is None else Stores.LATEST)
-
-    def new(kind, *values, **named):
-        return store.types[kind.replace("/", "/msg/")](*values, **named)
-
-    def vector(*values):
-        return new("geometry_msgs/Vector3", *values)
-
-    stamp = new("builtin_interfaces/Time", 0, 0)
-    head = new("std_msgs/Header", *[0] * (storage is None), stamp, "")
-    layout, spread = new("std_msgs/MultiArrayLayout", [], 0), np.zeros(36)
-    if storage is None:
-        writer, serialise = rosbag1.Writer(path), store.serialize_ros1
-    else:
-        writer = rosbag2.Writer(path, version=9, storage_plugin=rosbag2.StoragePlugin[storage])
-        serialise = store.serialize_cdr
-    topics = {}
-
-    def publish(topic, time, message):
-        if topic not in topics:
-            topics[topic] = writer.add_connection(topic, message.__msgtype__, typestore=store)
-        writer.write(
-            topics[topic], 10**18 + round(1e6 * time), serialise(message, message.__msgtype__)
-        )
-
-    with writer:
-        for step, row in enumerate(frame.to_dict("records")):
-
-            def of(prefix, row=row):
-                return np.array(
-                    [value for key, value in row.items() if key.startswith(prefix)], float
-                )
-
-            now, (w, *xyz) = 25 * step, of("orientation")
-            point = new("geometry_msgs/Point", *of("position"), *of("height"))
-            pose = new("geometry_msgs/Pose", point, new("geometry_msgs/Quaternion", *xyz, w))
-            twist = new("geometry_msgs/Twist", vector(*of("velocity")), vector(*of("angular")))
-            parts = (
-                new(f"geometry_msgs/{k}WithCovariance", v, spread)
-                for k, v in (("Pose", pose), ("Twist", twist))
-            )
-            odometry = new("nav_msgs/Odometry", head, "", *parts)
-            state = (
-                np.ascontiguousarray(of(x)[::-1]) for x in ("joint_angles", "joint_velocities")
-            )
-            joint_state = new("sensor_msgs/JointState", head, joints[::-1], *state, np.zeros(0))
-            for topic, early, message in [
-                *(("/odom", x, odometry) for x in (14.5, 2)),
-                *(("/robot/joint_states", x, joint_state) for x in (17, 9, 1)),
-                ("/cmd", 0, new("std_msgs/Float64MultiArray", layout, of("action"))),
-                ("/option", -0.1, new("std_msgs/Int32", row["option"])),
-                ("/decided", -0.1, new("std_msgs/Bool", bool(row["decided"]))),
-                ("/reward", -20, new("std_msgs/Float64", row["reward"])),
-                *[("/done", -20, new("std_msgs/Bool", True))] * row["truncated"],
-            ]:
-                publish(topic, now - early, message)
-
-
-TOPICS = {
-    "/odom.pose.pose.position": "position",
-    "/odom.pose.pose.position.z": "height",
-    "/odom.pose.pose.orientation": "orientation",
-    "/odom.twist.twist.linear": "velocity",
-    "/odom/twist/twist/angular": "angular_velocity",
-    "/robot/joint_states.position": "joint_angles",
-    "/robot/joint_states.velocity": "joint_velocities",
-    "/cmd": "action",
-    "/done": "truncated",
-}
-
-
-@pytest.mark.parametrize("storage", ["MCAP", "SQLITE3", None])
-def test_a_bag_gives_the_policy_that_its_csv_does(storage, ant, tmp_path):
-    policy, log = ant
-    path = tmp_path / ("run" if storage else "run.bag")
-    write_bag(path, frame_of(log), list(policy.config.robot.joints[1:]), storage)
-    for source in {path, *path.glob("*.mcap")}:
-        assert same_tensors(policy.update(source, columns=TOPICS), policy.update(log))
-    for wrong, message in (
-        ({"/odometry.pose": "height"}, "no topic.*/odom"),
-        ({"/odom.pose.place": "height"}, "nothing at 'pose.place'"),
-        ({"/odom.twist.covariance": "height"}, "height needs 1"),
-    ):
-        with pytest.raises(OptionZooError, match=message):
-            policy.update(path, columns=TOPICS | wrong)
-    (tmp_path / "torn.mcap").write_bytes(b"not a bag")
-    with pytest.raises(OptionZooError, match="cannot be read as a ROS bag"):
-        policy.update(tmp_path / "torn.mcap", columns=TOPICS)
-
-
-def test_nuls_after_the_last_whole_row_cost_no_step(ant, tmp_path):
-    policy, log = ant
-    (padded := tmp_path / "padded.csv").write_bytes(log.read_bytes() + bytes(4096))
-    with pytest.warns(OptionZooWarning, match="Dropped 1 damaged row"):
-        steps = read_logs(padded, policy).steps
-    clean = read_logs(log, policy).steps
-    assert len(steps.rewards) == len(clean.rewards)
-    assert real_steps(steps, clean)
+def test_what_a_log_leaves_in_doubt_is_refused(change, message, ant):
+    policy, frame = ant
+    with pytest.raises(OptionZooError, match=message):
+        read(change(frame), policy)
 
 
 def test_a_long_log_is_summed_in_pieces_to_the_same_policy(ant, monkeypatch):
-    policy, log = ant
-    whole = policy.update(log).high_level_weights()["weight_0"]
-    monkeypatch.setattr("option_zoo.methods.motion.PIECE", 150)
-    pieces = policy.update(log).high_level_weights()["weight_0"]
+    policy, frame = ant
+    whole = policy.update(frame).high_level_weights()["weight_0"]
+    monkeypatch.setattr("option_zoo.methods.motion.PIECE", 70)
+    pieces = policy.update(frame).high_level_weights()["weight_0"]
     np.testing.assert_allclose(pieces, whole, atol=2e-3 * abs(whole).max())

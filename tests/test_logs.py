@@ -2,24 +2,28 @@
 
 import csv
 import gzip
+import re
+import signal
+import threading
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from tiny import KINDS, Corridor, left_and_right, same_tensors
+from robot_logs import assert_same, read
+from tiny import KINDS, Corridor, Scripted, left_and_right, make_options, same_tensors
 
-from option_zoo import OptionZooError, evaluate_onnx, load_policy
+from option_zoo import OptionZooError, OptionZooWarning, evaluate_onnx, load_policy
 from option_zoo.logs.reading import read_logs
 
 
 def drive(policy, folder, env=None, seed=0, **settings):
     """Export, and let the file alone log four episodes."""
     policy.export_onnx(folder / "c.onnx", **{"noise": "all", **settings})
-    evaluate_onnx(
-        folder / "c.onnx", env or Corridor(), episodes=4, seed=seed, log=folder / "log.csv"
-    )
-    return folder / "log.csv"
+    (log := folder / "log.csv").unlink(missing_ok=True)
+    evaluate_onnx(folder / "c.onnx", env or Corridor(), episodes=4, seed=seed, log=log)
+    return log
 
 
 def rewrite(path, change):
@@ -62,9 +66,9 @@ def test_a_log_holds_the_episodes_that_ran(kind, tmp_path):
     policy, file, log = options.adapt(env, episodes=0), tmp_path / "c.onnx", tmp_path / "log.csv"
     policy.export_onnx(file, noise=True)
     ran = evaluate_onnx(file, env, episodes=3, log=log).episodes
-    read = read_logs([log], policy, True).steps
+    found = read_logs([log], policy, True).steps
     for name in ("observations", "actions", "options", "decided", "rewards", "terminated", "first"):
-        np.testing.assert_allclose(getattr(read, name), getattr(ran, name), atol=1e-6, err_msg=name)
+        np.testing.assert_allclose(getattr(found, name), getattr(ran, name), 0, 1e-6, err_msg=name)
 
 
 def test_an_update_on_episodes_is_the_one_that_adapt_makes(start):
@@ -131,7 +135,8 @@ def test_a_mistake_in_the_logging_is_named(change, message, start, tmp_path):
         (lambda data: b"", "holds no steps"),
         (lambda data: data.replace(b"fault", b"reward", 1), "reward more than once"),
         (lambda data: data.partition(b"\n")[2], "lacks the columns"),
-        (lambda data: data.decode().encode("utf-16"), "UTF-8"),
+        (lambda data: bytes(range(256)) * 9, "must be text"),
+        (lambda data: data + data.replace(b"fault,reward", b"reward,fault"), "a second header"),
     ],
 )
 def test_a_broken_file_names_the_cause(change, message, start, tmp_path):
@@ -157,6 +162,14 @@ def european(text):
         ("a.csv", lambda text: text.replace("\n", "\r\n", 30)),
         ("a.csv.gz", european),
         ("A.CSV.GZ", str),
+        ("a.txt", lambda text: "# " + text.replace(",", "  ")),
+        ("a.csv", lambda text: "# " + text.replace(",", " ").replace(" ", ",", 9)),
+        ("a.csv", lambda text: text.replace("\n", ",\n")),
+        ("a.csv", lambda text: text.replace(",0,0\n", "\n")),
+        ("a.csv", lambda text: text.replace(",1\n", f",1\n# Next\n{text.split()[0]}\n")),
+        ("a.csv", lambda text: text.replace("\n", "\n,m,m/s,,,,,,,\n", 1)),
+        ("a.csv", lambda text: re.sub(r",(-?0\.\d+)", r",np.float32(\1)", text)),
+        ("a.csv", lambda text: text.replace(",-", ",−")),
     ],
 )
 def test_any_dialect_gives_the_clean_result(name, change, start, tmp_path):
@@ -185,7 +198,7 @@ def test_a_dataframe_with_the_users_names_and_no_reward(start, tmp_path, cli):
         return abs(2 - now["position"][:, 0]) - abs(2 - after["x"])
 
     steps = read_logs(frame, start, False, names, nearer).steps
-    np.testing.assert_allclose(steps.rewards[~steps.last], frame["gain"][~steps.last], atol=1e-5)
+    np.testing.assert_allclose(steps.rewards, frame["gain"][~frame["truncated"]], atol=1e-5)
     for wrong, message in (
         ({"columns": {"position": "x"}}, "your name first"),
         ({"columns": {"y": "position"}}, "no column 'y'"),
@@ -228,3 +241,96 @@ def test_faults_are_dropped_and_an_unfinished_episode_is_marked(start, tmp_path)
     assert found.out_of_budget.tolist() == [False, False, False, True]
     assert (found.rewards - clean.rewards[:-5]).round(6).tolist() == [0] * 19 + [7] + [0] * 55
     assert torch.isfinite(start.update(log).high_level_weights()["weight_0"]).all()
+
+
+@pytest.mark.parametrize(
+    "keys", [("body", "action"), ("v", "V"), ("=1+1", 'a,b "c"'), ("reward", "time"), ("a", "a_0")]
+)
+def test_our_own_log_is_read_whatever_the_keys_are(keys, tmp_path):
+    box = gym.spaces.Box(-1, 1, (1,))
+    env = Scripted(gym.spaces.Dict(dict.fromkeys(keys, box)), box)
+    policy = make_options(env).adapt(env, episodes=0)
+    log = drive(policy, tmp_path, env)
+    ran = evaluate_onnx(tmp_path / "c.onnx", env, episodes=4).episodes
+    for text in (log.read_text(), log.read_text().replace("obs_action", "action")):
+        log.write_text(text)  # The second is as older controllers name their columns.
+        steps = read(log, policy)
+        np.testing.assert_array_equal(steps.observations, ran.observations)
+        np.testing.assert_allclose(steps.actions, ran.actions, atol=1e-6)
+
+
+def test_logs_at_any_depth_of_a_folder_are_read(start, tmp_path):
+    frame = pd.read_csv(drive(start, tmp_path))
+    (day := tmp_path / "logs/week 1/day 2").mkdir(parents=True)
+    frame[:20].to_csv(tmp_path / "logs/a.csv")
+    frame[20:].to_csv(day / "b.txt", sep="\t", encoding="utf-16")
+    (day / "notes.txt").write_text("The reward for option 1 looks low.\n")
+    (day / "loop").symlink_to(tmp_path / "logs")
+    assert_same(read(tmp_path / "logs", start), read(frame, start))
+    (day / "c.xlsx").write_bytes(b"PK")
+    with pytest.warns(OptionZooWarning, match="c.xlsx is not text"):
+        read(tmp_path / "logs", start)
+
+
+def test_episodes_may_be_numbered_and_logged_side_by_side(start, tmp_path):
+    frame = pd.read_csv(drive(start, tmp_path))
+    numbered = frame.drop(columns="truncated").assign(episode=frame.index // 20)
+    interleaved = numbered.iloc[np.arange(80).reshape(4, 20).T.ravel()]
+    for form in (
+        numbered,
+        numbered.assign(episode="run " + numbered.episode.astype(str)),
+        interleaved,
+    ):
+        assert_same(read(form, start), read(frame, start))
+
+
+def test_a_task_with_no_time_limit_needs_no_truncated(start, tmp_path):
+    frame = pd.read_csv(drive(start, tmp_path))
+    frame = frame.drop(columns="terminated").rename(columns={"truncated": "terminated"})
+    assert read(frame, start, columns={"none": "truncated"}).ended_by_task.tolist() == [True] * 4
+
+
+@pytest.mark.parametrize("flagged", ["step", "final row"])
+def test_a_computed_reward_for_the_last_step_needs_the_state_after_it(flagged, start, tmp_path):
+    frame = pd.read_csv(drive(start, tmp_path))
+    frame = frame.assign(terminated=frame.truncated, truncated=0).drop(columns="reward")
+
+    def at_goal(now, after):
+        return 1.0 * (after["position"] == 9)
+
+    with pytest.raises(OptionZooError, match="no observation after.*one more row"):
+        read(frame, start, reward=at_goal)
+    finals = pd.DataFrame({"position_0": 9.0, "move_0": 0.0}, index=np.arange(19.5, 80, 20))
+    if flagged == "final row":
+        frame["terminated"], finals["terminated"] = 0, 1
+    pd.concat([frame, finals]).sort_index().to_csv(tmp_path / "whole.csv", index=False)
+    steps = read(tmp_path / "whole.csv", start, reward=at_goal)
+    assert (steps.lengths.tolist(), steps.returns().tolist()) == ([20] * 4, [1] * 4)
+    assert steps.ended_by_task.all() and (steps.final_observations[:, 0] == 9).all()
+    assert not steps.out_of_budget.any()
+
+
+@pytest.mark.parametrize("name", ["success", "is_success"])
+def test_successes_are_passed_on(name, start, tmp_path):
+    frame = pd.read_csv(drive(start, tmp_path))
+    assert read(frame, start).successes() is None
+    flagged = frame[20:].assign(**{name: frame.index[20:] == 59})
+    assert read([frame[:20], flagged], start).successes().tolist() == [False, False, True, False]
+
+
+def test_options_may_be_logged_by_name(start, tmp_path):
+    frame = pd.read_csv(drive(start, tmp_path))
+    frame.assign(option=np.array(start.option_names)[frame.option]).to_csv(tmp_path / "named.csv")
+    assert_same(read(tmp_path / "named.csv", start), read(frame, start))
+
+
+@pytest.mark.parametrize("delay", [0.003, 0.02, 0.05])
+def test_ctrl_c_while_a_log_is_read_is_a_keyboard_interrupt(delay, start, tmp_path):
+    log = drive(start, tmp_path)
+    header, rows = log.read_text().split("\n", 1)
+    log.write_text(f"{header}\n{rows * 300}")
+    read(log, start)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(delay, signal.raise_signal, [signal.SIGINT]).start()
+        for _ in range(1000):
+            read(log, start)

@@ -1,127 +1,120 @@
-"""Finding the rows of a log that cannot be trusted, and the breaks in its recording."""
+"""The rows of a log that cannot be used, and the breaks in it, by what the log itself states."""
 
 from collections import Counter
-from collections.abc import Mapping
-from itertools import pairwise
 
 import numpy as np
 
-from option_zoo.base import Array
-from option_zoo.logs.header import POSITIONS, Names
+from option_zoo.base import Array, OptionZooError
+from option_zoo.logs.header import FLAGS, Names
+from option_zoo.logs.tables import Table
+from option_zoo.logs.timeline import filled, gaps_before
 from option_zoo.runtime.spec.architecture import Architecture
-
-JUMP = 6  # A position has jumped if it moved so many times as far as in nine steps of ten.
-BURST = 10  # A glitch lasts so many rows at most.
-LATE = 1.75  # Periods.
+from option_zoo.runtime.spec.spaces import LARGEST_FLOAT
 
 
 class Damage:
-    """`bad` rows are to be dropped, and no step may lead into one that is `cut` from the last.
+    """Flags for each row. No value is judged by how unusual it is.
 
-    `causes` counts each kind of damage. Rows with a `fault` are not steps, so they are not judged.
+    A `bad` row is dropped. `unreadable` are the bad ones that are not merely out of range.
+    No step leads into a row that is `cut` from the one before. A `fault` is not a step, and nor is
+    a `final` row, which holds only the observation after an episode's last step.
+    `dropped` and `breaks` count the causes.
     """
 
-    def __init__(self, columns: Mapping[str, Array], names: Names, layout: Architecture) -> None:
-        self._columns, count = columns, len(columns["option"])
-        self.causes: Counter[str] = Counter()
-        self.bad, self.cut = np.zeros((2, count), bool)
-        self.fault, self.terminated, truncated = map(
-            self._flag, ("fault", "terminated", "truncated")
-        )
-        self.ends = self.terminated | truncated
-        self.episode = self.ends.cumsum() - self.ends
+    def __init__(self, table: Table, names: Names, layout: Architecture) -> None:
+        self._table = table
+        self.dropped: Counter[str] = Counter()
+        self.breaks: Counter[str] = Counter()
+        self.bad = np.zeros(len(table), bool)
+        self.cut = np.zeros(len(table), bool)
+        self.fault = table.flag("fault") & ~table.torn
+        self._find_episodes(len(names.read))
         self._check_cells(names, layout)
-        if "time" in columns:
-            self._check_time(columns["time"])
-        for name, group in names.groups.items():
-            if name in POSITIONS and all(each in columns for each in group):
-                self._check_position(name, np.column_stack([columns[each] for each in group]))
-        for name in (names.observed[i] for i in names.read):
-            self._check_outliers(name, 10, self._sound())
-        if "reward" in columns:  # An episode may well end with a prize.
-            self._check_outliers("reward", 50, self._sound(~self.ends))
-        if "decided" in columns:
-            rows = self._sound()
-            changed = np.diff(columns["option"][rows]) != 0
-            lacking = (changed | (np.diff(self.episode[rows]) > 0)) & (
-                columns["decided"][rows[1:]] == 0
-            )
-            self._break(rows, lacking, "where the option changed with no decision")
+        self.unreadable = self.bad.copy()
+        self._check_ranges(names)
+        self._find_breaks(names)
 
-    def _flag(self, name: str) -> Array:
-        return self._columns.get(name, np.zeros(len(self.bad))) == 1
-
-    def _sound(self, among: Array | bool = True) -> Array:
-        return np.flatnonzero(~self.bad & ~self.fault & among)
+    def _find_episodes(self, observed: int) -> None:
+        table = self._table
+        self.ends, self.terminated = table.ends, table.flag("terminated")
+        if "episode" in table.columns and "truncated" not in table.columns:
+            self.ends[:-1] |= np.diff(filled(table.columns["episode"])) != 0
+        self.final = np.zeros(len(table), bool)
+        rows = np.flatnonzero(np.isnan(table.values[:, -1]) & ~table.torn & ~self.fault)
+        rows = rows[(rows > 0) & (self.ends[rows] | self.ends[rows - 1])]
+        blank = np.isnan(table.values[rows])
+        rows = rows[blank[:, observed:].all(1) & ~blank[:, :observed].any(1)]
+        self.final[rows] = True
+        for flags in (self.ends, self.terminated):
+            flags[rows] |= flags[rows - 1]
+            flags[rows - 1] = False
+        self.episode = self.ends.cumsum() - self.ends
 
     def _drop(self, rows: Array, cause: str) -> None:
-        before = self.bad.sum()
-        self.bad[rows] = True
-        self.bad &= ~self.fault
-        self.causes[f"in which {cause}"] += int(self.bad.sum() - before)
-
-    def _break(self, rows: Array, flags: Array, cause: str) -> None:
-        """`flags` are for the steps between `rows`. One that is known already is not counted."""
-        known = np.diff((self.bad | self.cut).cumsum()[rows]) > 0
-        self.cut[rows[1:][flags]] = True
-        self.causes[f"break {cause}"] += int((flags & ~known).sum())
+        rows = rows & ~self.bad & ~self.fault
+        self.bad |= rows
+        self.dropped += Counter({cause: int(rows.sum())})
 
     def _check_cells(self, names: Names, layout: Architecture) -> None:
-        columns = self._columns
-        for name in (x for x in (*names.needed, "reward") if x in columns):
-            self._drop(~(abs(columns[name]) < 3e38), f"{name} is not a finite number")
-        for name in (x for x in ("decided", "fault", "terminated", "truncated") if x in columns):
-            self._drop(~np.isin(columns[name], (0, 1)), f"{name} is not 0 or 1")
-        self._drop(
-            ~np.isin(columns["option"], range(layout.count)),
-            f"option is not 0 to {layout.count - 1}",
-        )
-        actions = np.column_stack([columns[name] for name in names.actions])
-        self._drop(layout.action.impossible(actions), f"the action is not one of {layout.action}")
+        table, steps = self._table, ~self.final
+        self._drop(table.torn, "with more or fewer cells than the header")
+        finite = np.isfinite(table.values)
+        for place in np.flatnonzero(~finite.all(0)):
+            cause = f"in which {names.needed[place]} is not a finite number"
+            self._drop(steps & ~finite[:, place], cause)
+        if "reward" in table.columns:
+            paid = abs(table.columns["reward"]) <= LARGEST_FLOAT
+            self._drop(steps & ~paid, "in which reward is not a finite number")
+        for name in (name for name in FLAGS[:4] if name in table.columns):
+            flags = table.columns[name]
+            self._drop((flags != 0) & (flags != 1), f"in which {name} is not 0 or 1")
+        known = np.isin(table.values[:, -1], range(layout.count))
+        self._drop(steps & ~known, f"in which option is not 0 to {layout.count - 1}")
+        impossible = layout.action.impossible(table.values[:, len(names.read) : -1])
+        self._drop(steps & impossible, f"in which the action is not one of {layout.action}")
+
+    def _check_ranges(self, names: Names) -> None:
         for name, sensor in names.sensors.items():
-            if set(group := names.groups[name]) <= set(names.needed):
-                values = np.column_stack([columns[each] for each in group])
-                self._drop(sensor.impossible(values), f"{name} is impossible")
+            if (places := names.span(name)) is not None:
+                impossible = sensor.impossible(np.asfortranarray(self._table.values[:, places]))
+                self._drop(impossible, f"in which {name} is impossible ({sensor.describe()})")
 
-    def _check_time(self, time: Array) -> None:
-        """Its unit does not matter. A clock that is too coarse to show the period shows nothing."""
-        rows = np.flatnonzero(np.isfinite(time))
-        gaps, skipped = np.diff(time[rows]), np.diff(rows)
-        if len(gaps) and (period := np.median(gaps)) > 0:
-            self._drop(rows[1:][gaps == 0], "the time is repeated")
-            odd = (gaps < 0) | (gaps > (skipped - 1 + LATE) * period)
-            self._break(rows, odd & (np.diff(self.episode[rows]) == 0), "in time")
+    def _break(self, rows: Array, cause: str) -> None:
+        """One that adds nothing to a dropped row, or to an episode's end, is not counted."""
+        rows = rows & ~self.cut & ~np.roll(self.ends, 1)
+        rows[0] = False
+        self.cut |= rows
+        self.breaks += Counter({cause: int((rows & ~self.bad & ~np.roll(self.bad, 1)).sum())})
 
-    def _check_position(self, name: str, places: Array) -> None:
-        """A jump that soon comes back is a glitch. Any other shows that rows are missing."""
-        rows = self._sound()
-        joined = np.diff(self.episode[rows]) == 0
-        moves = np.linalg.norm(np.diff(places[rows], axis=0), axis=1) / np.diff(rows)
-        if joined.sum() < 20:
-            return
-        usual, fast = np.quantile(moves[joined], (0.9, 0.96))
-        if not usual > fast / JUMP:  # It mostly lies still, like a block, so any move is a jump.
-            return
-        most = JUMP * usual
-        jumps = np.flatnonzero(joined & (moves > most))
-        for out, back in pairwise(jumps):
-            gap = np.linalg.norm(places[rows[back + 1]] - places[rows[out]])
-            if (
-                back - out <= BURST
-                and gap < most * (back + 1 - out) / 2
-                and not self.bad[rows[out]]
-            ):
-                self._drop(rows[out + 1 : back + 1], f"{name} is a glitch")
-        self._break(rows, joined & (moves > most), f"where {name} jumps")
+    def _find_breaks(self, names: Names) -> None:
+        table = self._table
+        columns = table.columns
+        undecided = columns["decided"] == 0 if "decided" in columns else np.zeros_like(self.bad)
+        if "time" in columns:
+            self._break(gaps_before(columns["time"], self.episode, names.period), "in time")
+        else:
+            self._break(table.reopened & ~undecided, "where the header is repeated")
+        if "episode" in columns:
+            episode = filled(columns["episode"])
+            self._break(episode != np.roll(episode, 1), "where an episode has no last row")
 
-    def _check_outliers(self, name: str, widths: float, rows: Array) -> None:
-        """Brief values far outside the usual range, in a column that varies all the time."""
-        if len(rows) < 50:
-            return
-        values = self._columns[name][rows]
-        low, high = np.quantile(values[:: 1 + len(rows) // 50_000], (0.02, 0.98))
-        if np.count_nonzero(np.diff(values)) > len(rows) / 2:
-            margin = max(widths * (high - low), 1.0)
-            self._drop(
-                rows[(values < low - margin) | (values > high + margin)], f"{name} is a glitch"
+        rows = np.flatnonzero(~self.bad & ~self.fault & ~self.final)
+        following = np.diff((self.bad | self.cut).cumsum()[rows] + self.episode[rows]) == 0
+        changes = rows[1:][following & (np.diff(table.values[rows, -1]) != 0)]
+        unexplained = np.zeros_like(self.bad)
+        unexplained[changes] = undecided[changes]
+        if unexplained.sum() > max(3, len(changes) / 2):
+            raise OptionZooError(
+                f"In {table.label} the option mostly changes on rows where decided is 0. Log that "
+                "output of the controller as it is. If the rows are out of order, or of several "
+                "robots, log time and episode too."
+            )
+        self._break(unexplained, "where the option changed with no decision")
+
+    def refuse_a_ruin(self) -> None:
+        """Damage to most rows is a mistake in the logging, and not dirt."""
+        if self.bad.mean() > 0.5 and len(self.bad) > 3:
+            cause, count = self.dropped.most_common(1)[0]
+            raise OptionZooError(
+                f"Most of {self._table.label} is unusable: it has {count:,} rows {cause}."
             )

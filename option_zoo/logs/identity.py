@@ -1,43 +1,25 @@
-"""Whether a log is this policy's, whether these options made it, and whether it is new."""
+"""Whether a log names this policy, and whether it is new."""
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Protocol
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError
 from option_zoo.logs.tables import Table
-from option_zoo.rollout.episodes import Episodes
-from option_zoo.runtime.actor import Actor
-from option_zoo.runtime.hierarchy import Hierarchy
-from option_zoo.runtime.ops import NUMPY
-from option_zoo.runtime.spec.config import Config
-from option_zoo.storage.weights import options_id
-
-LEAST_AGREEMENT, LEAST_ROWS, MOST_ROWS = 0.6, 100, 20_000
+from option_zoo.storage.weights import Weighted, options_id, policy_id
 
 
-class Identified(Protocol):
-    """What a log is compared with: a policy."""
-
-    @property
-    def config(self) -> Config: ...
-    @property
-    def hierarchy(self) -> Hierarchy: ...
-    @property
-    def id(self) -> str: ...
-
-
-def check_names(table: Table, policy: Identified, as_sampled: bool) -> bool:
+def check_names(table: Table, policy: Weighted, as_sampled: bool) -> bool:
     """Returns whether the log names these options, or this policy. A damaged cell names nothing."""
     found: Counter[str] = Counter()
     for text, count in table.ids.items():
-        found.update(dict.fromkeys(re.findall(r"\b[op]-[0-9a-f]{12}\b", text), count))
-    named = {x for x, count in found.items() if count > min(2, sum(table.ids.values()) / 2)}
-    options, own = options_id(policy.hierarchy), policy.id
+        found.update(dict.fromkeys(re.findall(r"\b[op]-[0-9a-f]{12}\b", text.lower()), count))
+    named = {x for x, count in found.items() if count > min(2, table.ids.total() / 2)}
+    options, own = options_id(policy.hierarchy), policy_id(policy.hierarchy)
     for other in sorted(x for x in named - {options} if x[0] == "o"):
         raise OptionZooError(
             f"{table.label} was logged with other options ({other}), not with those of "
@@ -51,66 +33,41 @@ def check_names(table: Table, policy: Identified, as_sampled: bool) -> bool:
     return bool(named & {options, own})
 
 
-def check_actions(label: str, episodes: Episodes, policy: Identified) -> None:
-    """Refuse actions that these options would not have taken, even scaled or rate-limited."""
-    rows = np.flatnonzero(~episodes.first)
-    rows = rows[:: 1 + len(rows) // MOST_ROWS]
-    if len(rows) < LEAST_ROWS:
-        return
-    seen, options, head = (
-        episodes.observations[rows],
-        episodes.options[rows],
-        policy.config.architecture.action,
-    )
-    if head.choices:
-        odds = NUMPY.softmax(policy.hierarchy.network(NUMPY, "sub_policy")(seen, options))
-        taken = odds[np.arange(len(rows)), episodes.actions[rows] - head.origin]
-        agreement = taken.mean() / np.square(odds).sum(1).mean()
-    else:
-        actor = Actor(policy.hierarchy, None)
-        wanted = actor.for_env(actor.act(seen, options)).reshape(len(rows), -1)
-        spread = np.exp(policy.hierarchy.tensors["log_std"])[options] * abs(
-            np.diff(head.from_unit(np.array([[0], [1]])), axis=0)
-        )
-        agreement = _agreement(wanted, episodes.actions[rows], episodes.actions[rows - 1], spread)
-    if agreement < LEAST_AGREEMENT:
-        raise OptionZooError(
-            f"The actions in {label} are not those of the options of {policy.config.name}@v"
-            f"{policy.config.version}. Load the checkpoint that ran, and check the columns' order."
-        )
+def new_rows(table: Table, rewards: Array, known: dict[str, int]) -> Array:
+    """Flags for the rows that are not `known`. Each of the table's files is then added to those.
 
-
-def _agreement(wanted: Array, taken: Array, before: Array, spread: Array) -> float:
-    """The correlation of the two, as a share of what sampling would leave, in a typical actuator.
-
-    An actuator that mostly moves at a rate limit tells nothing.
+    A log is known by a hash of its steps, a dash and a hash of their rewards and endings, which
+    give its number of rows. One that has grown since it was read counts only for its new rows.
     """
-    shares = []
-    for mean, action, last, noise in zip(wanted.T, taken.T, before.T, spread.T, strict=True):
-        change = abs(action - last)
-        limited = (change > 0.999 * np.quantile(change, 0.95)).mean() > 0.3
-        if not limited and mean.std() > 0.2 * noise.mean() + 1e-9:
-            expected = mean.std() / np.hypot(mean.std(), noise.mean())
-            shares.append(abs(_correlation(mean, action)) / expected)
-    return float(np.median(shares)) if shares else 1.0
+    new = np.ones(len(table), bool)
+    outcomes = np.stack([rewards, table.flag("terminated"), table.ends], axis=1, dtype=np.float32)
+    for start, stop in pairwise([0, *np.flatnonzero(np.diff(table.file)) + 1, len(table)]):
+        count = int(stop - start - table.torn[stop - 1])  # That row may yet be finished.
+        stops = sorted({each for each in (*known.values(), count) if 0 < each <= count})
+        steps = dict(_hashes(table.values[start:stop], stops))
+        results = dict(_hashes(outcomes[start:stop], sorted({*stops, *(n - 1 for n in stops)})))
+        for n in stops:
+            # The outcome of the last step is not settled until its episode has ended.
+            keys = [f"{steps[n]}-{results[n - 1]}", f"{steps[n]}-{results[n]}"]
+            if known.keys() & {steps[n], *keys}:
+                new[start : stop if n == count else start + n] = False
+            elif any(key.startswith(steps[n]) for key in known):
+                raise OptionZooError(
+                    f"The steps of {table.label} were learned from before, with other rewards or "
+                    "endings. That cannot be undone: load the policy as it was before that "
+                    "update, and give it only the corrected log."
+                )
+            elif n == count:
+                known[keys[int(outcomes[start + n - 1, -1])]] = n
+    return new
 
 
-def _correlation(a: Array, b: Array) -> float:
-    """Of their ranks, which a few wild values hardly change."""
-    a, b = (np.unique(x, return_inverse=True)[1] for x in (a, b))
-    return float(np.corrcoef(a, b)[0, 1]) if a.any() and b.any() else 0.0
-
-
-def seen_before(columns: Sequence[Array], known: Mapping[str, int]) -> tuple[int, str]:
-    """How many of its first rows were a `known` log, and the key by which to know this one.
-
-    A log that has grown since it was read thus counts only for its new rows.
-    """
-    count, rows, hashed, done = len(columns[0]), 0, hashlib.sha256(), 0
-    for stop in sorted({*(each for each in known.values() if each < count), count}):
-        for start in range(done, stop, 50_000):
-            block = np.column_stack([x[start : min(start + 50_000, stop)] for x in columns])
-            hashed.update(np.nan_to_num(block.astype(np.float32) + 0).tobytes())
-        key, done = hashed.hexdigest()[:16], stop
-        rows = stop if key in known else rows
-    return rows, key
+def _hashes(values: Array, stops: list[int]) -> Iterator[tuple[int, str]]:
+    """Of the rows up to each stop."""
+    hashed = hashlib.sha256()
+    for done, stop in pairwise([0, *stops]):
+        for start in range(done, stop, 5000):
+            block = values[start : min(start + 5000, stop)] + 0  # That turns −0 into 0.
+            finite = block if np.isfinite(block).all() else np.nan_to_num(block)
+            hashed.update(finite.tobytes())
+        yield stop, hashed.hexdigest()[:16]
