@@ -104,9 +104,7 @@ class Adaptable(Modelled):
         request = Request(
             budget, seed, method, bound.chosen, bound.lacking, max_episode_steps, progress, callback
         )
-        policy, summary = adapt(Policy(bound.config, bound.hierarchy), env, request)
-        policy._summary = summary
-        return policy
+        return adapt(Policy(bound.config, bound.hierarchy), env, request)
 
 
 class Policy(Adaptable, PolicyView):
@@ -117,7 +115,6 @@ class Policy(Adaptable, PolicyView):
             config = config.replace(kind="policy", checkpoint_sha256=config.weights_sha256)
         super().__init__(config, hierarchy)
         self._rng = np.random.default_rng()
-        self._summary = ""  # A sentence on the `adapt` that made it.
 
     def __repr__(self) -> str:
         episodes = self.config.history[-1].episodes if self.config.history else 0

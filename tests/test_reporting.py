@@ -10,6 +10,7 @@ from tiny_goals import Point, compass
 from tiny_tasks import Chase, blind_compass
 
 from option_zoo import OptionZooWarning, load, load_policy, make_env
+from option_zoo.cli import main
 from option_zoo.methods import General, Graph
 from option_zoo.pictures import curves
 
@@ -72,10 +73,11 @@ def test_a_budget_too_small_to_check_anything_warns():
         load("fetchreach-mocher-2opt").adapt(make_env("FetchReach-v4"), episodes=2)
 
 
-def test_the_commands_closing_line_is_of_the_policy(cli):
-    flags = "--env", "AntMaze_UMaze-v5", "--steps", 4000, "--out", "p", "--quiet"
-    text = cli("adapt", "antmaze-v5-famp-4opt", *flags)
-    policy = load_policy("./p")
+def test_the_commands_closing_line_is_of_the_policy_and_comes_once(capsys, tmp_path):
+    flags = "--env", "AntMaze_UMaze-v5", "--steps", "4000", "--out", str(tmp_path / "p")
+    with pytest.raises(SystemExit):
+        main(["adapt", "antmaze-v5-famp-4opt", *flags])
+    text, policy = "".join(capsys.readouterr()), load_policy(tmp_path / "p")
     assert policy.method == "graph"
     assert [row["policy_return"] for row in policy.history if "policy_return" in row][-1] > 100
-    assert re.search(r"The new policy succeeded in [1-9]", text)
+    assert len(re.findall(r"The new policy succeeded in [1-9]", text)) == 1

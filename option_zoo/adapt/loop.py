@@ -51,8 +51,8 @@ class Request:
 
 
 @own_settings()
-def adapt(policy: P, env: AnyEnv, request: Request) -> tuple[P, str]:
-    """`policy` is already bound to `env`. Also returns the closing line."""
+def adapt(policy: P, env: AnyEnv, request: Request) -> P:
+    """`policy` is already bound to `env`."""
     if request.callback is not None and not callable(request.callback):
         raise OptionZooError(
             f"callback must be a function of one history row, not {request.callback!r}."
@@ -193,10 +193,10 @@ class _Run(Generic[P]):
             return with_weights(self._policy, kept, self._learner), reason
         return with_weights(self._policy, result, self._learner), None
 
-    def conclude(self) -> tuple[P, str]:
+    def conclude(self) -> P:
         policy, reason = self.judged()
         if not self._updated:
-            return policy, ""
+            return policy
         traits = self._learner.traits
         before, after = self._monitor.measured(traits)
         failure = report.failure(before if reason else after, self._monitor.every)
@@ -208,4 +208,4 @@ class _Run(Generic[P]):
             warn(summary)
         else:
             self._say(summary)
-        return policy, summary
+        return policy

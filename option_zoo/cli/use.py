@@ -147,7 +147,7 @@ def adapt(
             )
             done.append(policy)
     facts = {"out": str(out), "method": policy.method, "history": policy.history}
-    report(facts, json, f"Saved {out}. {policy._summary}".strip())
+    report(facts, json, f"Saved {out}.")
 
 
 def evaluate(
