@@ -13,7 +13,6 @@ from option_zoo.options import Options
 from option_zoo.rollout.binding import record_of
 from option_zoo.rollout.fitting import Accepted
 from option_zoo.rollout.introspection import AnyEnv
-from option_zoo.rollout.robots import describe_robot
 from option_zoo.runtime.spec.architecture import MOST_OPTIONS
 from option_zoo.runtime.spec.config import Adaptation, Config
 from option_zoo.storage.card import render_card
@@ -68,7 +67,7 @@ def from_policies(
         "version": 1,
         "description": description,
         "architecture": hierarchy.architecture,
-        "robot": describe_robot(env),
+        "robot": assembly.robot,
         "sensors": assembly.sensors(),
         "postures": assembly.postures() if postures is None else postures,
         "env": record,

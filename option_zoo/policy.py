@@ -280,6 +280,7 @@ class Policy(Adaptable, PolicyView):
             action_offset: See `action_scale`.
             max_action_change: The most that the output may change in one step.
             fault_action: The output on a fault, or "hold". By default, the neutral action.
+                The targets of position servos move there at 4 rad/s.
             option_mask: Adds an input that forbids or forces options.
             noise: Adds an input that samples "options" (their ends and choices) or "all".
             metadata: Your own values, such as gains and units.

@@ -37,7 +37,7 @@ class Goals(Corridor):
     [
         (Scripted(Box(-1, 1, (3,)), UNIT), "observation to have 2 values, found 3"),
         (Scripted(Box(-1, 1, (2,)), Box(-1, 1, (2,))), r"\(1,\)\), found Box\(-1, 1, \(2,\)"),
-        (Scripted(Box(-1, 1, (2,)), Box(-np.inf, np.inf, (1,))), "found Box.-inf"),
+        (Scripted(Box(-1, 1, (2,)), Box(-np.inf, np.inf, (1,))), "limits are -inf to inf"),
         (Scripted(Box(-1, 1, (2,)), Discrete(1)), r"found Discrete\(1\)"),
         (Scripted(Dict(state=Box(-1, 1, (2,))), UNIT), r"only the keys \['state'\]"),
         (Scripted(MultiDiscrete([2, 2]), UNIT), "FlattenObservation"),

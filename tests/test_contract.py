@@ -66,7 +66,7 @@ def hold_to_the_contract(controller, observations, rng):
         assert (np.float32(low) <= action).all() and (action <= np.float32(high)).all()
         assert out.option.item() in range(-out.fault.astype(int).item(), count)
         assert not m.simulation.action.impossible(out.action).any()
-        # Servos ease into and out of a fault of posture, which test_postures.py follows.
+        # Servos ease into and out of a fault, which test_postures.py follows.
         easing = m.eases and out.next_state[0, -len(last) - 1] > 0
         if out.fault.item() and not easing and (intact or not np.isnan(on_fault).any()):
             np.testing.assert_allclose(

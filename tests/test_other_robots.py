@@ -38,6 +38,10 @@ ANTS = {
     "legs": rotated(XML, LEGS, 1),
     "both": rotated(rotated(XML, MOTORS, 3), LEGS, 1),
     "named motors": re.sub(r'joint="(\w+)" gear', r'name="m\1" \g<0>', rotated(XML, MOTORS, 2)),
+    "prefixed": re.sub(r'"(hip|ankle)_(\d)"', r'"ant/\1_\2_joint"', rotated(XML, MOTORS, 2)),
+    "mislabelled": re.sub(
+        r'joint="(\w+)(\d)" gear', lambda m: f'name="{m[1]}{5 - int(m[2])}" {m[0]}', XML
+    ),
     "wider": XML.replace('"-1.0 1.0"', '"-3 3"'),
     "in newton metres": XML.replace('"-1.0 1.0"', '"-150 150"').replace('gear="150"', 'gear="1"'),
 }
@@ -54,7 +58,9 @@ def ant(tmp_path):
 
 
 def pose(env):
-    return [env.unwrapped.data.joint(name).qpos.item() for name in JOINTS]
+    joints = map(env.unwrapped.data.joint, range(1, 9))
+    angles = {re.search(r"[a-z]+_\d", each.name)[0]: each.qpos.item() for each in joints}
+    return [angles[name] for name in JOINTS]
 
 
 def one_option(env):
@@ -119,11 +125,47 @@ def test_other_names_are_refused_until_the_environment_states_ours(ant):
     with pytest.raises(OptionZooError, match="its motors are .*env.actuator_names"):
         load(ANT).as_env(env)
     env.actuator_names = load(ANT).config.robot.actuators
-    with pytest.warns(OptionZooWarning, match="no joint hip_1"):
+    with pytest.raises(OptionZooError, match="its joints are .*env.joint_names"):
         load(ANT).as_env(env)
+    env.joint_names = JOINTS
+    load(ANT).as_env(env)
     env.actuator_names = JOINTS[:3]
     with pytest.raises(OptionZooError, match="8 different names"):
         load(ANT).as_env(env)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (MOTORS[0], "", r"found Box\(-1, 1, \(7,\)"),
+        (MOTORS[0], MOTORS[2], r"its motors are \['hip_1', 'ankle_4', 'hip_1'"),
+        ("<motor ", "<position ", "its actions are position targets"),
+    ],
+    ids=["missing", "doubled", "servos"],
+)
+def test_other_motors_are_refused(old, new, message, ant):
+    with pytest.raises(OptionZooError, match=message):
+        load(ANT).as_env(ant(XML.replace(old, new)))
+
+
+@pytest.mark.parametrize(("gear", "gain"), [(450, 3), (-150, -1)])
+def test_much_stronger_or_reversed_motors_are_refused_until_they_are_asked_for(gear, gain, ant):
+    policy, env = one_option(ant()), ant(XML.replace('gear="150"', f'gear="{gear}"', 1))
+    with pytest.raises(OptionZooError, match=f"hip_4 would give {gain} times the torque"):
+        policy.evaluate(env)
+    policy.adapt(env, episodes=0, action_limits="clip").evaluate(env, episodes=1)
+
+
+def test_weaker_motors_warn_with_both_values(ant):
+    with pytest.warns(OptionZooWarning, match=r"gears are \[75.*not \[150"):
+        load(ANT).as_env(ant(XML.replace('gear="150"', 'gear="75"', 1)))
+
+
+def test_the_members_of_a_vector_environment_must_be_alike(ant):
+    for other, name in ((ant(frame_skip=10), "control periods"), (ant(ANTS["motors"]), "motors")):
+        env = gym.vector.SyncVectorEnv([ant, lambda other=other: other])
+        with pytest.raises(OptionZooError, match=f"differ in their {name}"):
+            load(ANT).adapt(env, episodes=0)
 
 
 def test_joints_in_another_order_are_refused_where_no_field_names_them(ant):

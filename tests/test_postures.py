@@ -4,13 +4,25 @@ import numpy as np
 import pytest
 import torch
 from c_harness import largest_difference
+from foreign import to_onnx
 from gymnasium.spaces import Box, Dict, flatten
+from gymnasium.wrappers import FlattenObservation, TransformObservation
 from scipy.spatial.transform import Rotation
 from tiny import File, Scripted, make_options
 
-from option_zoo import OptionZooError, Policy, Skill, from_policies, load, load_policy, make_env
+from option_zoo import (
+    Options,
+    OptionZooError,
+    Policy,
+    Skill,
+    from_policies,
+    load,
+    load_policy,
+    make_env,
+)
 from option_zoo.envs.go2.figures import POSE
 from option_zoo.export.c.compiled import find_compiler
+from option_zoo.training import train
 
 NAME, GENTLE = "go2-famp-7opt@v1", 0.08 + 1e-6
 
@@ -68,6 +80,73 @@ def test_targets_do_not_jump_into_the_fault_or_out_of_it(file, go2):
     changes = abs(np.diff([last, *(x["action"] for x in steps)], axis=0)).max(1)
     assert changes[:20].max() <= GENTLE
     assert changes[20:25].max() <= 1.25 * GENTLE < changes[25:].max()
+
+
+@pytest.mark.parametrize(("length", "slowed"), [(1, False), (30, True)])
+def test_nor_do_they_on_a_sensors_fault(length, slowed, file, go2):
+    file.reset()
+    obs = go2.reset(seed=0)[0]
+    for _ in range(30):
+        obs = go2.step(last := step(file, obs)["action"])[0]
+    actions = [step(file, obs | {"gyro": [1000, 0, 0]})["action"] for _ in range(length)]
+    assert abs(np.diff([last, *actions], axis=0)).max() <= GENTLE
+    assert np.allclose(actions[-1], POSE, atol=1e-6) == slowed
+    folded = obs | {"joint_angles": np.tile([0.5, 2.5, -2.6], 4)}
+    assert (abs(step(file, folded)["action"] - actions[-1]).max() < 1.1 * GENTLE) == slowed
+
+
+def test_servos_with_no_postures_ease_too(tmp_path):
+    servos()[1].export_onnx(tmp_path / "c.onnx", fault_action=3)
+    file = File(tmp_path / "c.onnx")
+    actions = [file(np.full(6, np.nan))["action"][0] for _ in range(40)]
+    assert actions == pytest.approx(np.minimum(0.5 + 0.08 * np.arange(1, 41), 3), abs=1e-5)
+
+
+def test_options_imported_for_a_nameless_robot_keep_their_motors_and_period(go2):
+    robot = two_options(Scripted(go2.observation_space, go2.action_space)).config.robot
+    for name in ("actuators", "kp", "kd", "control_period"):
+        assert getattr(robot, name) == getattr(load(NAME).config.robot, name)
+
+
+@pytest.mark.parametrize("layout", ["x y z w", "flat"])
+def test_a_posture_follows_the_quaternion_through_wrappers(layout, go2, tmp_path):
+    if layout == "flat":
+        env = FlattenObservation(go2)
+    else:
+        env = TransformObservation(
+            go2, lambda x: x | {"orientation": np.roll(x["orientation"], -1)}, None
+        )
+    policy = from_policies({"mine": torch.nn.Linear(36, 12)}, env).adapt(env, episodes=0)
+    policy.export_onnx(tmp_path / "c.onnx", wrappers_in_controller=True)
+    for quaternion, fault in (([0, 0, 0, 1], 0), ([0, 1, 0, 0], 1), ([0, 0, 1, 0], 1)):
+        obs = env.observation(go2.reset(seed=0)[0] | {"orientation": np.float32(quaternion)})
+        assert File(tmp_path / "c.onnx")(flatten(env.observation_space, obs))["fault"] == fault
+
+
+def test_a_description_states_postures_and_training_keeps_them(cli, tmp_path):
+    to_onnx(torch.nn.Linear(36, 12), torch.zeros(1, 36), tmp_path / "net.onnx")
+    (tmp_path / "skills.toml").write_text(
+        'env = "option_zoo/Go2-v0"\npostures.down.tilt = [1, 3.14]\nskills.get_up = "net.onnx"'
+    )
+    cli("import", "skills.toml", "--out", "skills")
+    (tmp_path / "r.toml").write_text(
+        'name = "mine"\ntasks.env = "option_zoo/Go2-v0"\n'
+        'phases = [{ kind = "sharpen", factor = 2 }]'
+    )
+
+    def trained(out, **overrides):
+        run = {"init": "./skills", "overrides": overrides, "progress": False}
+        return {k: x.tilt for k, x in train("r.toml", out, **run).config.postures.items()}
+
+    assert trained("a") == {"down": (1, 3.14)}
+    assert trained("b", postures={"up": {"tilt": [0, 1]}}) == {"up": (0, 1)}
+    with pytest.raises(OptionZooError, match="postures.up does not fit.*quaternion"):
+        trained("c", postures={"up": {"tilt": [0, 1], "orientation": "gyro"}})
+    config = load("./skills").config
+    reversed_ = config.robot.replace(actuators=config.robot.actuators[::-1])
+    Options(config.replace(robot=reversed_), load("./skills").hierarchy).save("skills")
+    with pytest.raises(OptionZooError, match="drives its motors in the order"):
+        trained("d")
 
 
 def test_imported_options_keep_the_rest_pose_and_the_ranges(file, go2):

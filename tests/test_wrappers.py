@@ -1,5 +1,8 @@
 """What wrappers do is found out, and only what they really change is lost."""
 
+import socket
+from contextlib import closing
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -9,6 +12,8 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from tiny import Corridor, File, Repeat, left_and_right
 
 from option_zoo import OptionZooError, OptionZooWarning, load, load_policy, make_env
+from option_zoo.envs.go2.figures import POSE
+from option_zoo.rollout.goals import Goals
 from option_zoo.rollout.robots import describe_robot
 
 GO2, NAME = "option_zoo/Go2-v0", "go2-famp-7opt@v1"
@@ -104,7 +109,8 @@ def test_a_task_wrapper_needs_no_word_and_keeps_every_range(wrap, tmp_path):
         (changing("heading", np.degrees), {"heading"}),
         (changing("desired_goal", lambda goal: 1000 * goal), {"desired_goal"}),
         (changing("gyro", lambda gyro: gyro + np.random.normal(0, 0.05, 3)), set()),
-        (lambda env: wrappers.DelayObservation(env, 2), set()),
+        (lambda env: wrappers.DelayObservation(env, 20), set()),
+        (lambda env: wrappers.FrameStackObservation(env, 3), set()),
     ],
 )
 def test_only_a_field_that_gets_another_meaning_loses_its_description(wrap, lost, tmp_path):
@@ -141,9 +147,74 @@ def test_a_wrapper_that_mixes_actions_gives_no_names(tmp_path):
     assert [x["name"] for x in file.json("actuators")] == [f"action_{i}" for i in range(12)]
 
 
-def test_rescaled_targets_reach_the_servos_as_they_were(usual):
-    env = wrappers.RescaleAction(make_env(GO2), np.float32(-1), np.float32(1))
-    np.testing.assert_allclose(walk(load_policy(NAME), env), usual, atol=1e-3)
+def rescaled(env):
+    return wrappers.RescaleAction(env, np.float32(-1), np.float32(1))
+
+
+def about_the_pose(env):
+    return wrappers.TransformAction(env, lambda x: POSE + x / 4, Box(-np.inf, np.inf, (12,)))
+
+
+class Smoothed(gym.ActionWrapper):
+    last = 0
+
+    def action(self, action):
+        self.last += 0.1 * (action - self.last)
+        return self.last
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [rescaled, about_the_pose, wrappers.ClipAction, lambda env: wrappers.ClipAction(rescaled(env))],
+)
+def test_rescaled_or_clipped_targets_reach_the_servos_as_they_were(wrap, usual):
+    np.testing.assert_allclose(walk(load_policy(NAME), wrap(make_env(GO2))), usual, atol=1e-3)
+
+
+def test_clipped_torques_are_the_same_torques():
+    policy = left_and_right().adapt(wrappers.ClipAction(Corridor()), episodes=0)
+    assert policy.predict([0, 0], deterministic=True)[0] == pytest.approx(np.tanh(-2))
+
+
+def test_a_wrapper_that_moves_targets_far_is_refused_until_it_is_asked_for():
+    env = wrappers.TransformAction(make_env(GO2), lambda x: POSE + x / 4, None)
+    with pytest.raises(OptionZooError, match="TransformAction would move the target of FR_hip"):
+        load(NAME).adapt(env, episodes=0)
+    load(NAME).adapt(env, episodes=0, action_limits="clip").adapt(env, episodes=0)
+
+
+def test_a_filter_is_not_taken_for_other_units():
+    assert describe_robot(Smoothed(make_env(GO2))).rest == pytest.approx(POSE)
+    env = wrappers.TransformAction(Corridor(), np.tanh, Box(-np.inf, np.inf, (1,)))
+    with pytest.raises(OptionZooError, match="does not say in which units"):
+        left_and_right().adapt(env)
+
+
+def test_made_up_actions_reach_no_file_and_no_robot(tmp_path):
+    with socket.socket(type=socket.SOCK_DGRAM) as robot:
+        robot.bind(("127.0.0.1", 0))
+        address = robot.getsockname()
+
+        def send(action):
+            with socket.socket(type=socket.SOCK_DGRAM) as link:
+                link.sendto(action.tobytes(), address)
+            return action
+
+        def record(action):
+            np.savetxt(tmp_path / "log", action)
+            return action
+
+        for function in (send, record):
+            describe_robot(wrappers.TransformAction(Corridor(), function, None))
+        send(np.float32([7]))
+        assert robot.recv(4) == np.float32(7).tobytes()
+    assert not (tmp_path / "log").exists()
+
+
+def test_the_go2_lends_its_reward_from_another_process():
+    with closing(AsyncVectorEnv([lambda: make_env(GO2)])) as env:
+        rewards = Goals(env, "A test").rewards(np.zeros((2, 2)), np.eye(2) * [0.1, 9], [{}, {}])
+    assert rewards.tolist() == [1, 0]
 
 
 def test_finding_out_leaves_no_trace(tmp_path):

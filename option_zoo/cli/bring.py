@@ -42,7 +42,7 @@ def import_policies(
         described, skills = read_description(user_path(files[0]))
         known = EnvRecord(id=described.env, kwargs=described.env_kwargs) if described.env else None
         settings = described.model_dump(
-            include={"name", "description", "duration"}, exclude_none=True
+            include={"name", "description", "duration", "postures"}, exclude_none=True
         )
     else:
         skills = _named(files)

@@ -14,7 +14,7 @@ from option_zoo.runtime.spec.postures import suited_options
 from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.runtime.spec.spaces import LARGEST_FLOAT
 
-RECOVERY = 0.5  # The seconds over which outputs regain their speed after a fault of posture.
+RECOVERY = 0.5  # The seconds over which servos' targets regain their speed after a long fault.
 
 
 def build(hierarchy: Hierarchy, metadata: Metadata) -> bytes:
@@ -24,8 +24,8 @@ def build(hierarchy: Hierarchy, metadata: Metadata) -> bytes:
 class _Builder:
     """The state is `predict`'s and then, where they are needed, the caution and the last action.
 
-    The caution is 1 outside the options' postures, and fades afterwards. The last action is kept
-    less the neutral one.
+    The caution grows to 1 while a fault lasts, at once outside the options' postures, and fades
+    afterwards. The last action is kept less the neutral one.
     """
 
     def __init__(self, hierarchy: Hierarchy, metadata: Metadata) -> None:
@@ -85,8 +85,10 @@ class _Builder:
         caution = self._state(size, size + 1)
         caution = ops.where(self._within(caution, 0, 1), caution, 0)
         fading = (self._metadata.control_period or USUAL_PERIOD) / RECOVERY
-        caution = ops.where(upset, 1, ops.where(fault, caution, ops.maximum(caution - fading, 0)))
-        change = self._metadata.per_actuator("gentle_change") / ops.maximum(caution, 1e-6)
+        caution = ops.clip(ops.where(fault, caution + fading, caution - fading), 0, 1)
+        caution = caution if upset is None else ops.where(upset, 1, caution)
+        slowing = ops.where(fault, 1, ops.maximum(caution, 1e-6))
+        change = self._metadata.per_actuator("gentle_change") / slowing
         return ops.clip(action, last - change, last + change), caution
 
     def controller(self) -> bytes:
@@ -133,6 +135,7 @@ class _Builder:
         fault = ops.op("Not", good)
         # A fault keeps a sound state. It starts afresh from any other, and after an upset.
         kept = ops.where(sound, state, 0)
+        upset = None
         if metadata.postures:
             upset = good & self._out_of_posture(seen, option)
             fault, kept = fault | upset, ops.where(upset, 0, kept)

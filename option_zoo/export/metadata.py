@@ -45,7 +45,7 @@ class Actuator(Schema):
     # The gains of the position servo whose target it is, if it is one.
     kp: float | None = None
     kd: float | None = None
-    # The most that a servo's target moves in a step while the robot is outside its postures.
+    # The most that a servo's target moves in a step during a fault.
     gentle_change: float | None = None
 
 
@@ -87,7 +87,7 @@ class Metadata(Schema):
 
     @property
     def eases(self) -> bool:
-        """Whether outputs move gently into and out of a fault of posture."""
+        """Whether outputs move gently into and out of a fault."""
         return any(each.gentle_change for each in self.actuators)
 
     def per_actuator(self, name: str, missing: float = np.nan) -> Array:

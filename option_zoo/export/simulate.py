@@ -17,7 +17,7 @@ from option_zoo.base.seeds import evaluation_generator
 from option_zoo.export.controller import Controller
 from option_zoo.export.metadata import Metadata
 from option_zoo.rollout.evaluation import Evaluation, evaluate
-from option_zoo.rollout.fitting import Accepted, Setup, fit, warn_of_differences
+from option_zoo.rollout.fitting import Accepted, Setup, Trained, fit
 from option_zoo.rollout.introspection import spaces_of
 from option_zoo.rollout.repeats import check_repeats, counting_repeats
 from option_zoo.rollout.robots import examine
@@ -163,14 +163,9 @@ def _fit(metadata: Metadata, env: gym.Env, source: str, accepted: Accepted) -> S
         for slot in metadata.fields
         if slot.elements and (field := spec.fields.get(slot.name))
     }
-    before, found = Setup(made_for.robot, spec, head), examine(env)
-    try:
-        setup = fit(before, elements, found, spec, space, accepted)
-    except OptionZooError as error:
-        raise OptionZooError(f"{source} does not fit this environment: {error}") from None
     read = [slot.name for slot in metadata.fields if slot.read]
-    warn_of_differences(source, before, setup.robot, found, read)
-    return setup
+    trained = Trained(source, made_for.robot, spec, head, read, elements)
+    return fit(trained, examine(env), spec, space, accepted)
 
 
 def _sensor_std(metadata: Metadata, noise: float | Mapping[str, float]) -> Array:

@@ -19,7 +19,7 @@ from option_zoo.storage.zoo import postures_of, robot_of
 
 PerActuator = float | Sequence[float] | Mapping[str, float]
 
-GENTLE_SPEED = 4.0  # Radians a second, of targets while the robot is outside its postures.
+GENTLE_SPEED = 4.0  # Radians a second, of servos' targets during a fault.
 _NOISE = {False: "none", "none": "none", "options": "options", True: "all", "all": "all"}
 
 
@@ -188,9 +188,9 @@ def _actuators(config: Config, settings: ExportOptions) -> tuple[Actuator, ...]:
         )
     neutral = fault if rest is None else neutral
     gentle = np.zeros(len(names))
-    if config.robot.kp and postures_of(config):
+    if config.robot.kp:
         step = GENTLE_SPEED * (config.robot.control_period or USUAL_PERIOD)
-        gentle = step * np.abs(scale * wiring_of(space).scale[source])
+        gentle = np.minimum(step * np.abs(scale * wiring_of(space).scale[source]), change)
     if space.impossible(fault[None]).any():
         raise OptionZooError(f"fault_action is {fault[0]:g}, which is not one of {space}.")
     for i in np.flatnonzero((fault < low) | (fault > high)):

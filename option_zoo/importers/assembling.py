@@ -14,6 +14,8 @@ from option_zoo.importers.source import Source
 from option_zoo.rollout.fitting import Accepted
 from option_zoo.rollout.introspection import AnyEnv, spaces_of
 from option_zoo.rollout.locating import usable_entries
+from option_zoo.rollout.passages import place_in
+from option_zoo.rollout.robots import examine
 from option_zoo.runtime.bank import Bank, Inner
 from option_zoo.runtime.features import Select
 from option_zoo.runtime.heads import action_of
@@ -24,6 +26,7 @@ from option_zoo.runtime.recall import MOST_FRAMES
 from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.config import SourceRecord
 from option_zoo.runtime.spec.postures import Posture
+from option_zoo.runtime.spec.robot import Robot
 from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.runtime.spec.spaces import Field, ObservationSpec, leaves_of
 from option_zoo.runtime.terminations import FixedLength
@@ -49,6 +52,8 @@ class Assembly:
         self._programs: dict[tuple[Program, int], int] = {}
         self._members: dict[str, dict[str, Any]] = {}
         self.records: list[SourceRecord] = []
+        self._found = examine(env)
+        self.robot: Robot = self._found.robot
         self._rest: tuple[float, ...] = ()
         self._sensors: dict[Field, Sensor] = {}
         self._postures: dict[tuple[str, Posture], list[str]] = {}  # The options that each is for.
@@ -83,6 +88,9 @@ class Assembly:
         }
         if source.rest and not self._rest:
             self._rest = tuple((offset + scale * source.rest).tolist())
+        if source.robot is not None:
+            told = {"dt", "action_repeats", "actuators", "driven", "kp", "kd", "rest"}
+            self.robot = self.robot.replace(**source.robot.model_dump(include=told))
         self._sensors |= dict(source.sensors)
         self._add_postures(name, source)
         facts = {"option": name, "origin": source.origin, "sha256": source.sha256}
@@ -96,12 +104,23 @@ class Assembly:
         """Its own or, if it states none, those of the environment's robot."""
         postures = source.postures
         if postures is None:
-            spec, fields = self._env.unwrapped.spec, self._spec.fields
+            spec = self._env.unwrapped.spec
             known = known_robot(spec.id if spec else "").postures.items()
-            postures = [(k, fields[x.orientation], x) for k, x in known if x.orientation in fields]
+            located = [(k, self._quaternion(x.orientation), x) for k, x in known]
+            postures = [(k, field, x) for k, field, x in located if field is not None]
         for name, field, posture in postures:
             own = posture.replace(orientation=self._features.name(field), options=())
             self._postures.setdefault((name, own), []).append(option)
+
+    def _quaternion(self, key: str) -> Field | None:
+        """Where the wrappers show this entry of the robot's own observation, if they still do."""
+        for entry in self._spec.entries:
+            shown = {self._found.source(place_in(entry.key, i)): i for i in range(entry.size)}
+            places = [shown[key, i] for i in range(4) if (key, i) in shown]
+            if len(places) == 4 and max(places) - (start := min(places)) == 3:
+                order = [] if places == sorted(places) else [i - start for i in places]
+                return Field(key=entry.key, start=start, stop=start + 4, order=order)
+        return None
 
     def postures(self) -> dict[str, Posture]:
         found: dict[str, Posture] = {}

@@ -9,6 +9,7 @@ from option_zoo.base import Schema, parse
 from option_zoo.base.paths import user_path
 from option_zoo.importers.skill import LAST_OUTPUT, Skill
 from option_zoo.rollout.fields import typed_place
+from option_zoo.runtime.spec.postures import Posture
 from option_zoo.storage.parsing import read_toml
 
 Numbers = float | tuple[float, ...]
@@ -40,6 +41,7 @@ class Description(Schema):
     env: str | None = None
     env_kwargs: dict[str, Any] = Field(default_factory=dict)
     duration: PositiveInt | None = None
+    postures: dict[str, Posture] | None = None
     shared: dict[str, Any] = Field(default_factory=dict)
     skills: dict[str, Described] = Field(min_length=1)
 

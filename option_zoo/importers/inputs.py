@@ -59,6 +59,7 @@ class Features:
         """Makes it one of `fields`."""
         name = field.key or "observation"
         name += "" if self._spec.fields[name] == field else f"_{field.start}_{field.stop}"
+        name += "_reordered" * bool(field.order)
         self.fields[name] = field
         return name
 

@@ -91,7 +91,7 @@ def open_ours(
 
 
 def _described(config: Config, number: int | None) -> dict[str, Any]:
-    """The `sensors` and `postures` of one option, or of a policy over them all."""
+    """The `robot`, `sensors` and `postures` of one option, or of a policy over them all."""
     layout = config.architecture
     places = {name: field.replace(order=()) for name, field in layout.observation.fields.items()}
     sensors = [(places[k], sensor) for k, sensor in described_runs(config).items() if k in places]
@@ -100,4 +100,5 @@ def _described(config: Config, number: int | None) -> dict[str, Any]:
     # A policy with one option that runs anywhere may itself run anywhere.
     bounded = names <= {name for each in own.values() for name in each.options or names}
     postures = [(k, places[x.orientation], x) for k, x in own.items() if bounded]
-    return {"sensors": [each for each in sensors if each[1] != Sensor()], "postures": postures}
+    sensors = [each for each in sensors if each[1] != Sensor()]
+    return {"robot": config.robot, "sensors": sensors, "postures": postures}

@@ -7,6 +7,7 @@ from typing import Any
 from option_zoo.base import Array
 from option_zoo.runtime.spec.ops import Function
 from option_zoo.runtime.spec.postures import Posture
+from option_zoo.runtime.spec.robot import Robot
 from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.runtime.spec.spaces import Field
 
@@ -20,7 +21,8 @@ class Source:
     say, and `normalizer` is the one that it was trained under. `origin` is for the card.
 
     `rest` is its neutral action, if it states one. `sensors` and `postures` say what the values
-    at some places of the environment's observation mean, and which of them it is for.
+    at some places of the environment's observation mean, and which of them it is for. `robot`
+    is the environment's, with what the source knows of it besides.
     """
 
     origin: str
@@ -33,5 +35,6 @@ class Source:
     license: str | None = None
     sha256: str | None = None
     rest: tuple[float, ...] = ()
+    robot: Robot | None = None
     sensors: Sequence[tuple[Field, Sensor]] = ()
     postures: Sequence[tuple[str, Field, Posture]] | None = None

@@ -18,7 +18,7 @@ from option_zoo.rollout.fields import (
     place_of,
     without_state,
 )
-from option_zoo.rollout.fitting import Accepted, Setup, fit, warn_of_differences
+from option_zoo.rollout.fitting import Accepted, Trained, fit
 from option_zoo.rollout.introspection import AnyEnv, origin_of, spaces_of, task_wrappers
 from option_zoo.rollout.locating import counterpart, locate_fields, usable_entries
 from option_zoo.rollout.robots import examine
@@ -59,8 +59,10 @@ def bind(
 
     With `options_only`, the environment need not offer what the high-level policy reads.
     """
-    old, tensors, (observations, actions) = config.architecture, hierarchy.tensors, spaces_of(env)
-    found, trained, postures = examine(env), robot_of(config), postures_of(config)
+    old, tensors = config.architecture, hierarchy.tensors
+    observations, actions = spaces_of(env)
+    trained, postures = robot_of(config), postures_of(config)
+    found = examine(env)
     needed = old.option_fields if options_only else old.read_fields
     needed += tuple(each.orientation for each in postures.values())
     try:
@@ -75,11 +77,8 @@ def bind(
             f"{config.name} does not fit this environment: {error} {_others(env, found.robot)}"
         ) from None
     elements = {name: sensor.elements for name, sensor in sensors_of(config).items()}
-    before = Setup(trained, old.observation, old.action)
-    try:
-        robot, spec, action = fit(before, elements, found, spec, space, accepted or Accepted())
-    except OptionZooError as error:
-        raise OptionZooError(f"{config.name} does not fit this environment: {error}") from None
+    before = Trained(config.name, trained, old.observation, old.action, old.option_fields, elements)
+    robot, spec, action = fit(before, found, spec, space, accepted or Accepted())
     # A field that is named where it already is keeps its joints' order.
     chosen = {k: _in_order(field, spec.fields.get(k)) for k, field in chosen.items()}
     lacking = () if chosen else tuple(x for x in old.high_level.fields if x not in spec.fields)
@@ -97,7 +96,6 @@ def bind(
         scales = {"mean": (low + high) / 2, "std": (high - low) / 2}
         tensors = hierarchy.option_tensors() | prefixed("high_level", scales)
 
-    warn_of_differences(config.name, before, robot, found, old.option_fields)
     if left_out and spec.entries != old.observation.entries:
         warn(f"The policy reads no images or text, so it leaves out {', '.join(left_out)}.")
     config = config.replace(

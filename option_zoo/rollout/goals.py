@@ -1,11 +1,12 @@
 """Goal environments: their own reward, and their own ending, for any goal."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, VectorEnv, VectorWrapper
 
 from option_zoo.base import Array
 from option_zoo.base.errors import Misfit
@@ -88,7 +89,12 @@ def _method(env: Any, name: str) -> Callable[..., Any] | None:
         return _method(env.env, name)
     if hasattr(env, "envs"):
         return _method(env.envs[0], name)
-    if hasattr(env, "call") and env.call("has_wrapper_attr", name)[0]:
+    if isinstance(env, AsyncVectorEnv) and env.call("has_wrapper_attr", name)[0]:
         # An error in a worker would close it, so the function comes here, with a copy of its env.
+        with closing(env.env_fns[0]()) as member:
+            try:
+                ForkingPickler.dumps(method := member.get_wrapper_attr(name))
+            except Exception:  # A worker could not send it, as with the Go2's simulator.
+                return method
         return env.call("get_wrapper_attr", name)[0]
     return None

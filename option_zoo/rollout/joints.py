@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from option_zoo.base import OptionZooError
 from option_zoo.rollout.names import bare, order_in
-from option_zoo.rollout.passages import place_of
+from option_zoo.rollout.passages import place_in
 from option_zoo.rollout.robots import Found
 from option_zoo.runtime.spec.robot import Robot
 from option_zoo.runtime.spec.spaces import Field, ObservationSpec
 
-_ADVICE = "Set env.joint_names to the joints in the order in which its observation holds them."
+_ADVICE = "Set env.joint_names to the options' names for them, in the order of the observation."
 
 
 class Followed(NamedTuple):
@@ -98,6 +98,10 @@ def _listing(
         joints = order_in(core.joints, names)
         orders = list(filter(None, [joints] * as_joints + [motors] * as_motors))
     if not (orders and (within := orders[0])):
+        if as_joints and any(core.joints):
+            raise OptionZooError(
+                f"its joints are {list(core.joints)}, and the options read {list(names)}. {_ADVICE}"
+            )
         return None
     if orders[-1] != within:
         raise OptionZooError(
@@ -112,7 +116,7 @@ def _listing(
 
 def _sources(found: Found, field: Field, depth: int | None = None) -> list[int] | None:
     """Where its values were within the wrappers, from the first. None if they are not all there."""
-    places = [found.source(place_of(field.key, i), depth) for i in range(field.start, field.stop)]
+    places = [found.source(place_in(field.key, i), depth) for i in range(field.start, field.stop)]
     known = [place for place in places if place is not None]
     if len(known) < len(places) or len({key for key, _ in known}) > 1:
         return None

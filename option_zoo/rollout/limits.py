@@ -15,6 +15,8 @@ from option_zoo.runtime.wired import Wired
 
 CHOICES = ("clip", "rescale")
 MOST_WIDENING = 10  # Limits that are wider still are taken to be in other units.
+MOST_GAIN = 1.5  # Motors that are stronger by up to this factor may be a task's own variation.
+MOST_SHIFT = 0.2  # Radians. Wrappers may move a servo's target this far, as a bad calibration does.
 
 Units = tuple[Array, Array]  # A scale and an offset for each action.
 
@@ -27,24 +29,30 @@ def fit_head(
         return space
     if trained.kp and found.core.gears:
         raise OptionZooError("its actions are torques, and the options give position targets.")
+    if trained.gears and found.core.kp:
+        raise OptionZooError("its actions are position targets, and the options give torques.")
     own, wiring = head.own, wiring_of(head)
     order = wiring.target[source]
-    ours, theirs = np.array(own.limits(), float)[:, order], np.array(space.limits(), float)
+    old, new = np.array(own.limits(), float)[:, order], np.array(space.limits(), float)
     if choice is not None:
-        scale, offset = _chosen(choice, ours, theirs)
-    elif _same(np.array(head.space_limits())[:, source], theirs):
+        scale, offset = _chosen(choice, old, new)
+    elif _same(np.array(head.space_limits())[:, source], new):
         scale, offset = wiring.scale[source], wiring.offset[source]
-    elif units := _inferred(trained, head, found, source, ours, theirs):
+    elif units := _inferred(trained, head, found, source, old, new):
         scale, offset = units
     else:
         raise OptionZooError(
-            f"its action limits are {_show(theirs)}, not {_show(ours)}, and it does not say in "
+            f"its action limits are {_show(new)}, not {_show(old)}, and it does not say in "
             "which units. Pass action_limits='clip' (--action-limits) if they are the same, or "
             "'rescale' if its range stands for the options' range."
         )
-    reach = np.sort(offset + scale * ours, axis=0)
-    if (np.maximum(reach[0], theirs[0]) > np.minimum(reach[1], theirs[1])).any():
-        raise OptionZooError(f"its action limits, {_show(theirs)}, leave out all of {_show(ours)}.")
+    reach = np.sort(offset + scale * old, axis=0)
+    if (np.maximum(reach[0], new[0]) > np.minimum(reach[1], new[1])).any():
+        raise OptionZooError(f"its action limits, {_show(new)}, leave out all of {_show(old)}.")
+    if choice is None and (excess := _excess(trained, found, source, old, (scale, offset))):
+        raise OptionZooError(
+            f"{excess}. To drive it all the same, pass action_limits='clip' (--action-limits)."
+        )
     straight = (order == np.arange(len(order))).all() and (scale == 1).all() and not offset.any()
     if straight and (own.shape, own.low, own.high) == (space.shape, space.low, space.high):
         return own
@@ -69,42 +77,62 @@ def _as_they_are(limits: Array) -> Units:
     return np.ones(limits.shape[1]), np.zeros(limits.shape[1])
 
 
-def _chosen(choice: str, ours: Array, theirs: Array) -> Units:
+def _chosen(choice: str, old: Array, new: Array) -> Units:
     if choice == "clip":
-        return _as_they_are(ours)
-    bounded = np.isfinite(ours).all(0)
-    if (bounded != np.isfinite(theirs).all(0)).any():
+        return _as_they_are(old)
+    bounded = np.isfinite(old).all(0)
+    if (bounded != np.isfinite(new).all(0)).any():
         raise OptionZooError("action_limits='rescale' needs limits that are finite on both sides.")
-    spanned = bounded & (ours[0] < ours[1]) & (theirs[0] < theirs[1])
-    ours, theirs = (np.where(spanned, each, [[0], [1]]) for each in (ours, theirs))
-    scale = (theirs[1] - theirs[0]) / (ours[1] - ours[0])
-    return scale, theirs[0] - scale * ours[0]
+    spanned = bounded & (old[0] < old[1]) & (new[0] < new[1])
+    old, new = (np.where(spanned, each, [[0], [1]]) for each in (old, new))
+    scale = (new[1] - new[0]) / (old[1] - old[0])
+    return scale, new[0] - scale * old[0]
 
 
 def _inferred(
-    trained: Robot, head: Head, found: Found, source: Sequence[int], ours: Array, theirs: Array
+    trained: Robot, head: Head, found: Found, source: Sequence[int], old: Array, new: Array
 ) -> Units | None:
     """The units of other limits, where the environment gives grounds to tell them."""
-    if _same(ours, theirs):
-        return _as_they_are(ours)
+    if _same(old, new):
+        return _as_they_are(old)
     if (drive := found.drive) is None:
         return None
-    within = np.sort(drive.offset + drive.scale * theirs, axis=0)  # Inside the wrappers.
+    # What can arrive inside the wrappers.
+    within = np.sort(drive.offset + drive.scale * new, axis=0).clip(*found.limits[:, drive.target])
     gain = np.ones(len(source))
-    if _same(ours, within):
+    if _same(old, within):
         fits = True
     elif trained.gears and found.core.gears:
         gain = np.take(trained.gears, source) / np.take(found.core.gears, drive.target)
-        fits = _contains(within, np.sort(gain * ours, axis=0))
+        fits = _contains(within, np.sort(gain * old, axis=0))
     elif trained.wrappers and head is head.own:
         fits = False  # The options' own units may be those of a wrapper.
     else:
         # A joint's target keeps its meaning when the joint's range is a little narrower.
         rest = head.own.neutral()[wiring_of(head).target[source]]
-        fits = _contains(within, np.array([rest, rest]) if trained.kp else ours)
-        wide = within[1] - within[0] > MOST_WIDENING * (ours[1] - ours[0])
-        fits = fits and not (wide & np.isfinite(within).all(0)).any()
+        fits = _contains(within, np.array([rest, rest]) if trained.kp else old)
+        fits = fits and not (within[1] - within[0] > MOST_WIDENING * (old[1] - old[0])).any()
     return (gain / drive.scale, -drive.offset / drive.scale) if fits else None
+
+
+def _excess(
+    trained: Robot, found: Found, source: Sequence[int], old: Array, units: Units
+) -> str | None:
+    """How actions that are within the limits would reach the motors as something quite else."""
+    (scale, offset), robot, drive = units, found.robot, found.drive
+    if trained.gears and robot.gears:
+        gains = scale * robot.gears / np.take(trained.gears, source)
+        for i in np.flatnonzero((gains < 0) | (gains > MOST_GAIN)):
+            return f"its motor {robot.actuators[i]} would give {gains[i]:.3g} times the torque"
+    if trained.kp and found.core.kp and drive is not None and not trained.wrappers:
+        targets = np.where(np.isfinite(old), old, 0)
+        shifts = np.abs(drive.offset + drive.scale * (offset + scale * targets) - targets).max(0)
+        for i in np.flatnonzero(shifts > MOST_SHIFT):
+            return (
+                f"{', '.join(robot.wrappers)} would move the target of {robot.actuators[i]} by up "
+                f"to {shifts[i]:.3g} rad"
+            )
+    return None
 
 
 def _contains(outer: Array, inner: Array) -> bool:

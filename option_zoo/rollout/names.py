@@ -48,17 +48,18 @@ def match_motors(trained: Robot, found: Found) -> list[int]:
                 f"{list(trained.actuators)}, and which action drives which cannot be followed "
                 f"through {', '.join(robot.wrappers)}. {_ADVICE}"
             )
-        return in_order
-    for theirs in (robot.actuators, robot.driven):
-        for ours in (trained.actuators, trained.driven):
-            if source := positions(theirs, ours):
+        if not any(robot.driven) or robot.driven == trained.driven:
+            return in_order
+    # The joint that a motor moves says more than the motor's label.
+    for new in (robot.driven, robot.actuators):
+        for old in (trained.driven, trained.actuators):
+            if source := positions(new, old):
                 return source
     shared = set(map(bare, robot.actuators + robot.driven)) & set(map(bare, trained.actuators))
     if not (shared or trained.driven) and trained.joints == robot.joints != ():
         return in_order  # The same model, whose actuators a recipe named.
-    raise OptionZooError(
-        f"its motors are {list(robot.actuators)}, not {list(trained.actuators)}. {_ADVICE}"
-    )
+    motors = robot.actuators if robot.named else robot.driven
+    raise OptionZooError(f"its motors are {list(motors)}, not {list(trained.actuators)}. {_ADVICE}")
 
 
 def _named_within_wrappers(trained: Robot, found: Found) -> bool:

@@ -23,7 +23,10 @@ NOISE = 0.1  # A made-up value that changes by less than this share is still the
 
 
 class Drive(NamedTuple):
-    """Action i arrives as `offset[i] + scale[i] ×` itself, in the action `target[i]` within."""
+    """Action i arrives as `offset[i] + scale[i] ×` itself, in the action `target[i]` within.
+
+    The scale and the offset are NaN where they could not be measured.
+    """
 
     target: Array
     scale: Array
@@ -59,16 +62,15 @@ def passage_of(wrapper: Any) -> Passage:
     inner_observations, inner_actions = spaces_of(wrapper.env)
     observations, actions = spaces_of(wrapper)
     first, then = _made_up(inner_observations, 0), _made_up(inner_observations, 1)
-    tried = _actions_to_try(actions)
+    usual = _usual_actions(actions, inner_actions)
+    tried = _actions_to_try(usual)
     trials = [try_wrapper(wrapper, first, then, action) for action in tried]
-    untouched = all(map(_arrives, tried, trials))
-    drive: Drive | None
-    if untouched:
-        drive, distorts = Drive.straight(tried[0].size), False
-    else:
-        drive = _follow(wrapper, then, actions, inner_actions)
-        seen = bool(trials[0].sent)
-        distorts = seen and (drive is None or not _explains(drive, tried[0], trials[0]))
+    straight = Drive.straight(tried[0].size)
+    untouched = all(_explains(straight, *each) for each in zip(tried, trials, strict=True))
+    drive = straight if untouched else _follow(wrapper, then, usual, inner_actions)
+    distorts = bool(trials[0].sent) and not (drive and _explains(drive, tried[0], trials[0]))
+    if drive and distorts:
+        drive = _unmeasured(drive, actions, inner_actions)
 
     given = _values(inner_observations, then if trials[0].finished else first)
     shown = _values(observations, trials[0].shown)
@@ -78,11 +80,12 @@ def passage_of(wrapper: Any) -> Passage:
     intact = bool(common) and all(shown[place] == given[place] for place in common)
     sources: dict[Place, Place | None] = {}
     if not intact:
-        settled = try_wrapper(wrapper, then, then, tried[0], SETTLING_STEPS)
+        settled = try_wrapper(wrapper, then, then, tried[0], 10 * SETTLING_STEPS)
         sources = _trace(_values(inner_observations, then), _values(observations, settled.shown))
         sources = {place: source for place, source in sources.items() if place not in goals}
     repeats = max(len(trials[0].sent), 1)
-    transparent = untouched and intact and repeats == 1 and all(x.finished for x in trials)
+    harmless = untouched and intact and repeats == 1 and usual == actions
+    transparent = harmless and all(trial.finished for trial in trials)
     return Passage(drive, distorts, repeats, sources, transparent)
 
 
@@ -120,6 +123,12 @@ def _ends(space: Any) -> tuple[Array, Array]:
     return low, np.where(high < 1e30, high, low + 2)
 
 
+def _usual_actions(space: Any, inner: Any) -> Any:
+    """Where a wrapper takes any action, as ClipAction does, those are tried that fit within it."""
+    free = _continuous(space) and not (space.bounded_below | space.bounded_above).any()
+    return inner if free and _continuous(inner) and inner.shape == space.shape else space
+
+
 def _actions_to_try(space: Any) -> list[Array]:
     if isinstance(space, gym.spaces.Discrete):
         return list(space.start + np.arange(min(space.n, MOST_CHOICES)))
@@ -128,10 +137,6 @@ def _actions_to_try(space: Any) -> list[Array]:
     low, high = _ends(space)
     shares = np.linspace(0.97, 0.04, low.size).reshape(low.shape)
     return [(low + (high - low) * shares).astype(space.dtype)]
-
-
-def _arrives(action: Array, trial: Trial) -> bool:
-    return _explains(Drive.straight(action.size), action, trial)
 
 
 def _explains(drive: Drive, action: Array, trial: Trial) -> bool:
@@ -167,19 +172,27 @@ def _follow(wrapper: Any, observation: Any, space: Any, inner: Any) -> Drive | N
     return Drive(target, scale, arrived[0][target] - scale * low)
 
 
+def _unmeasured(drive: Drive, space: Any, inner: Any) -> Drive:
+    """Noise or a filter spoils the measurement. The units stay if the limits do."""
+    ends = np.reshape([inner.low, inner.high], (2, -1))[:, drive.target]
+    kept = np.allclose([space.low.ravel(), space.high.ravel()], ends)
+    scale = np.full(len(drive.target), 1 if kept else np.nan)
+    return Drive(drive.target, scale, 0 * scale)
+
+
 def _values(space: Any, observation: Any) -> dict[Place, float]:
     """Nothing, for an observation that cannot be read."""
     with suppress(OptionZooError):
         if observation is not None:
             return {
-                place_of(entry.key, i): value
+                place_in(entry.key, i): value
                 for entry in usable_entries(space, set())[0]
                 for i, value in enumerate(entry.flatten(observation).ravel().tolist())
             }
     return {}
 
 
-def place_of(key: str, index: int) -> Place:
+def place_in(key: str, index: int) -> Place:
     return key or "observation", index
 
 

@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Sequence
 from contextlib import closing
+from numbers import Real
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -27,14 +28,15 @@ from option_zoo.runtime.spec.robot import Robot, unnamed
 class Found(NamedTuple):
     """`robot` is as it looks from outside all wrappers, and `core` as it looks within them.
 
-    `drive` leads from the one's actions to the other's. `passages` are by the wrapper's name,
-    outermost first. `stated_joints` is the order in which joints are observed, if the environment
-    says it, and the first `outside` passages come after that.
+    `drive` leads from the one's actions to the other's, whose `limits` are [2, actions].
+    `passages` are by the wrapper's name, outermost first. `stated_joints` is the order in which
+    joints are observed, if the environment says it, and the first `outside` passages follow that.
     """
 
     robot: Robot
     core: Robot
     drive: Drive | None
+    limits: Array
     passages: tuple[tuple[str, Passage], ...]
     stated_joints: tuple[str, ...]
     outside: int
@@ -55,11 +57,29 @@ def describe_robot(env: AnyEnv) -> Robot:
 def examine(env: AnyEnv) -> Found:
     """It neither resets nor steps `env`."""
     layers = list(layers_of(env))
+    for layer in layers:
+        _check_members(layer)
     if not (remote := remote_wrappers(layers[-1])):
         return _examine(layers, [])
     with closing(layers[-1].env_fns[0]()) as member:  # One like those in the other processes.
         updating = [name for name, adapts in remote.items() if adapts]
         return _examine([*layers[:-1], *layers_of(member)], updating)
+
+
+def _check_members(layer: Any) -> None:
+    """One wiring serves all the members of a vector environment."""
+    facts: dict[str, set[Any]] = {}
+    if isinstance(layer, gym.vector.SyncVectorEnv):
+        robots = [_core_robot(each.unwrapped) for each in layer.envs]
+        facts = {"control periods": {x.dt for x in robots}, "motors": {x.actuators for x in robots}}
+    elif isinstance(layer, gym.vector.AsyncVectorEnv) and _period(layer):
+        facts = {"control periods": set(layer.get_attr("dt"))}
+    for name, values in facts.items():
+        if len(values) > 1:
+            raise OptionZooError(
+                f"The members of the vector environment differ in their {name}: "
+                f"{' and '.join(sorted(map(str, values)))}. Pass those that are alike together."
+            )
 
 
 def _examine(layers: Sequence[Any], updating: list[str]) -> Found:
@@ -86,7 +106,10 @@ def _examine(layers: Sequence[Any], updating: list[str]) -> Found:
         wrappers=[name for name, passage in passages if not passage.transparent],
         wrappers_still_updating=list(dict.fromkeys(updating)),
     )
-    return Found(robot, core, drive, tuple(passages), stated_joints, len(passages) - inside)
+    space = spaces_of(layers[-1])[1]
+    ends = (space.low, space.high) if isinstance(space, gym.spaces.Box) else (-np.inf, np.inf)
+    limits = np.reshape(ends, (2, -1))
+    return Found(robot, core, drive, limits, tuple(passages), stated_joints, len(passages) - inside)
 
 
 def _width(layer: Any) -> int:
@@ -97,7 +120,7 @@ def _through(robot: Robot, drive: Drive | None, count: int) -> Robot:
     """As it looks from outside a wrapper. Names are true, or else there are none."""
     if drive is None:
         blank = dict.fromkeys(("driven", "gears", "rest"), ())
-        alike = count == len(robot.kp) and len(set(zip(robot.kp, robot.kd, strict=True))) == 1
+        alike = count == len(robot.kp) and robot.gains_alike
         return robot.replace(
             actuators=unnamed(count), **blank, **({} if alike else {"kp": (), "kd": ()})
         )
@@ -105,14 +128,15 @@ def _through(robot: Robot, drive: Drive | None, count: int) -> Robot:
     def outside(values: Sequence[Any]) -> list[Any]:
         return [values[i] for i in drive.target] if values else []
 
-    centred = np.allclose(drive.offset, 0, atol=1e-5)
+    centred, measured = np.allclose(drive.offset, 0, atol=1e-5), np.isfinite(drive.scale).all()
+    rest = (outside(robot.rest) - drive.offset) / drive.scale if robot.rest and measured else ()
     return robot.replace(
         actuators=outside(robot.actuators) if robot.named else robot.actuators,
         driven=outside(robot.driven),
         kp=outside(robot.kp),
         kd=outside(robot.kd),
         gears=(drive.scale * outside(robot.gears)).tolist() if robot.gears and centred else (),
-        rest=((outside(robot.rest) - drive.offset) / drive.scale).tolist() if robot.rest else (),
+        rest=list(map(float, rest)),
     )
 
 
@@ -150,11 +174,14 @@ def _as_stated(robot: Robot, layer: Any) -> Robot:
     return robot
 
 
+def _period(core: Any) -> float | None:
+    period = core_attribute(core, "dt")
+    return round(float(period), 9) if isinstance(period, Real) and float(period) > 0 else None
+
+
 def _core_robot(core: Any) -> Robot:
-    period, model = core_attribute(core, "dt"), core_attribute(core, "model")
-    timed = isinstance(period, float | np.floating) and period > 0
-    count = _width(core)
-    robot = Robot(dt=round(float(period), 9) if timed else None, actuators=unnamed(count))
+    model, count = core_attribute(core, "model"), _width(core)
+    robot = Robot(dt=_period(core), actuators=unnamed(count))
     if not hasattr(model, "actuator_trnid"):
         return robot
     joints = [model.joint(i).name for i in range(model.njnt)]
@@ -165,8 +192,8 @@ def _core_robot(core: Any) -> Robot:
     driven = [joints[model.actuator_trnid[i, 0]] if on_joints[i] else "" for i in range(count)]
     names = [model.actuator(i).name or driven[i] or f"action_{i}" for i in range(count)]
     if len(set(names)) == count:  # Several actuators may drive one joint.
-        robot = robot.replace(actuators=names, driven=driven)
-    return robot.replace(**_motors(model, spaces_of(core)[1]))
+        robot = robot.replace(actuators=names)
+    return robot.replace(driven=driven, **_motors(model, spaces_of(core)[1]))
 
 
 def _motors(model: Any, space: Any) -> dict[str, list[float]]:

@@ -1,11 +1,16 @@
 """Running a copy of one wrapper over a stand-in, so that the environment itself is left alone."""
 
 import copy
+import os
 import random
+import re
+import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -17,6 +22,11 @@ from option_zoo.base import Array
 from option_zoo.rollout.introspection import attribute_of, layers_of, spaces_of
 
 MOST_CALLS = 2_000  # A wrapper may reset or step until it sees what a stand-in never shows.
+# Python's audit events for what reaches beyond the process.
+_OUTWARD = re.compile(
+    r"socket\.(connect|send)|subprocess\.|shutil\.|os\.(system|kill|mkdir|remove|rename|truncate)"
+)
+_in_trial = ContextVar("in_trial", default=False)
 
 
 class Trial(NamedTuple):
@@ -113,11 +123,26 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
 
 @contextmanager
 def _unnoticed() -> Iterator[None]:
-    """No warning comes out, and the global generators are left where they were."""
-    states = random.getstate(), np.random.get_state()
+    """No warning, file or connection comes of it, and the global generators stay as they were."""
+    _guard()
+    states, token = (random.getstate(), np.random.get_state()), _in_trial.set(True)
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             yield
     finally:
+        _in_trial.reset(token)
         random.setstate(states[0])
         np.random.set_state(states[1])
+
+
+@cache
+def _guard() -> None:
+    """Keep made-up actions from a robot that a wrapper calls, and from a log that it appends to."""
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if _in_trial.get():
+            writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+            if writes or _OUTWARD.match(event):
+                raise PermissionError(f"{event} is barred while a wrapper is being tried.")
+
+    sys.addaudithook(audit)

@@ -157,9 +157,6 @@ class ClippedAction(BoxAction):
     def of(cls, space: gym.Space[Any]) -> None:
         return None
 
-    def stands_for(self, other: Head) -> bool:
-        return (self.kind, self.size) == (other.kind, other.size)
-
     def stored(self, count: int) -> dict[str, Stored]:
         return {"log_std": Stored((count, self.size), trained=False)}
 

@@ -27,6 +27,7 @@ from option_zoo.runtime.spec import spaces
 from option_zoo.runtime.spec.architecture import MOST_OPTIONS, Architecture
 from option_zoo.runtime.spec.config import NAME_PATTERN, Adaptation, EnvRecord
 from option_zoo.runtime.spec.parts import AnyNetwork, AnyTermination
+from option_zoo.runtime.spec.postures import Posture
 from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.storage.card import CardText
 from option_zoo.storage.folder import CONFIG
@@ -132,6 +133,7 @@ class Recipe(Schema):
     tasks: Tasks
     model: Model | None = None
     sensors: dict[str, Sensor] = Field({}, exclude_if=lambda sensors: not sensors)
+    postures: dict[str, Posture] | None = Field(None, exclude_if=lambda postures: postures is None)
     adaptation: Adaptation = Adaptation()
     phases: tuple[AnyPhase, ...] = Field(min_length=1)
     benchmark: Benchmark = Benchmark()

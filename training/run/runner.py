@@ -23,7 +23,7 @@ from option_zoo.base.progress import progress_bar
 from option_zoo.learning.model.hierarchy import as_arrays, as_tensors
 from option_zoo.options import Options, load
 from option_zoo.runtime.hierarchy import Hierarchy, part_of, prefixed
-from option_zoo.runtime.spec.config import Config, EnvRecord, SourceRecord
+from option_zoo.runtime.spec.config import Config, EnvRecord
 from option_zoo.runtime.spec.robot import Robot
 from option_zoo.storage.atomic import write_file
 from option_zoo.storage.card import render_card
@@ -33,6 +33,7 @@ from option_zoo.storage.weights import check_tensors, digest, from_bytes, to_byt
 from ..base.team import Team, choose_device, joined
 from ..base.trainer import TRAINERS, Context, Trainer
 from .folder import SNAPSHOT_VERSION, Position, RunFolder, check_same_training
+from .inheriting import check_motors, described
 from .migrate import from_version_1
 from .provenance import provenance, with_this_commit
 from .recipe import Recipe, find_recipe, read_recipe
@@ -151,7 +152,7 @@ class _Run:
         self._recipe, self._context, self._robot, self._folder = recipe, context, robot, folder
         self._interrupts, self._progress, self._first_rule = interrupts, progress, context.rule
         self._position = with_this_commit(Position())
-        self._sources: tuple[SourceRecord, ...] = ()
+        self._start: Config | None = None
 
     @property
     def steps(self) -> int:
@@ -168,7 +169,8 @@ class _Run:
             kept = {k: v for k, v in tensors.items() if k.split(".")[0] not in other}
             tensors = fresh.tensors | kept
         self._load(tensors, f"{options.name} does not fit the recipe")
-        self._sources = options.config.provenance.sources
+        check_motors(options.config, self._robot)
+        self._start = options.config
         origin = f"{options.name}@v{options.version} ({options.config.weights_sha256[:12]})"
         self._position = self._position.replace(initialised_from=origin)
 
@@ -247,6 +249,7 @@ class _Run:
 
     def _publish(self, folder: Path) -> None:
         recipe, hierarchy = self._recipe, self._context.model.hierarchy()
+        sources = self._start.provenance.sources if self._start else ()
         config = Config(
             name=recipe.name,
             version=recipe.version,
@@ -255,9 +258,9 @@ class _Run:
             robot=self._robot,
             env=recipe.tasks.default
             or EnvRecord(id=recipe.tasks.env, kwargs=recipe.tasks.env_kwargs),
-            sensors=recipe.sensors,
+            **described(recipe, hierarchy.architecture, self._start),
             adaptation=recipe.adaptation.replace(settings=self._context.rule.model_dump()),
-            provenance=provenance(recipe, self._position).replace(sources=self._sources),
+            provenance=provenance(recipe, self._position).replace(sources=sources),
             weights_sha256=digest(hierarchy),
         )
         so_far = recipe.replace(phases=recipe.phases[: self._position.phase])

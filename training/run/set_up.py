@@ -49,6 +49,11 @@ def set_up(
     for name, sensor in recipe.sensors.items():
         if not sensor.fits(size := model.architecture.observation.count(name)):
             raise OptionZooError(f"The lists of sensors.{name} must each have {size} entries.")
+    for name, posture in (recipe.postures or {}).items():
+        try:
+            posture.check(model.architecture.observation, model.architecture.option_names)
+        except ValueError as error:
+            raise OptionZooError(f"postures.{name} does not fit the model: {error}.") from None
     if layout.symmetry is not None:
         context.symmetry = Symmetry(layout.symmetry, model)
         context.symmetry.tie()

@@ -298,8 +298,7 @@ class Head(Part):
 
     def stands_for(self, other: "Head") -> bool:
         """Whether outputs that were learned for `other` can be mapped onto this one."""
-        alike = (self.kind, self.size) == (other.kind, other.size)
-        return alike and bool((self.bounded() == other.bounded()).all())
+        return (self.kind, self.size) == (other.kind, other.size)
 
     def unsquashed(self, rest: tuple[float, ...] = ()) -> "Head":
         """The same space, for outputs that are in its units already. `rest` is to be neutral."""

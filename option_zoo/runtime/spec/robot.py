@@ -46,6 +46,10 @@ class Robot(Schema):
         return self.dt and round(self.dt * self.action_repeats, 9)
 
     @property
+    def gains_alike(self) -> bool:
+        return len(set(zip(self.kp, self.kd, strict=True))) <= 1
+
+    @property
     def named(self) -> bool:
         return self.actuators != unnamed(len(self.actuators))
 

@@ -128,7 +128,10 @@ class ObservationSpec(Schema):
 
     def partition(self) -> dict[str, range]:
         """The flat observation cut into named runs: by field, and by entry where there is none."""
-        owners = [e.key or "observation" for e in self.entries for _ in range(e.size)]
+        owners = []
+        for entry in self.entries:
+            stacked = len(entry.shape) > 1 and entry.key in self.fields  # The field is the newest.
+            owners += [(entry.key or "observation") + "_earlier" * stacked] * entry.size
         for name in reversed(self.fields):  # Where fields overlap, the first one keeps the values.
             for column in self.columns(name):
                 owners[column] = name
