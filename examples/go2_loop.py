@@ -14,6 +14,7 @@ import numpy as np
 from control_loop import Controller
 
 LIMP, STIFF = (0.0, 3.0), (70.0, 4.0)  # kp and kd.
+MOTORS = [f"{leg}_{x}" for leg in ("FR", "FL", "RR", "RL") for x in ("hip", "thigh", "calf")]
 LYING = np.tile([0.0, 1.25, -2.65], 4)
 MOST_TILT = np.radians(45)
 LATEST = 2.0  # Periods from one command to the next. The gaits were trained for no longer a delay.
@@ -30,6 +31,10 @@ class Loop:
             json.loads(controller.metadata[key])
             for key in ("control_period", "fields", "actuators")
         )
+        plain = [(x["name"], x["scale"], x["offset"], x["source"]) for x in actuators]
+        wrapped = json.loads(controller.metadata["wrappers"])
+        if wrapped or plain != [(name, 1, 0, i) for i, name in enumerate(MOTORS)]:
+            raise SystemExit(f"This loop needs joint targets in radians, in the order {MOTORS}.")
         self.pose, *self.gains = np.array([(x["neutral"], x["kp"], x["kd"]) for x in actuators]).T
 
     def run(self, seconds: float) -> str:

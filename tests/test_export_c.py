@@ -101,6 +101,7 @@ def test_names_and_the_users_own_files(pair, tmp_path):
         ("math.c", "header"),
         ("stddef.c", "header"),
         ("Time.c", "header"),
+        ("error.c", "header"),
         ("mine.c", "mine.h exists"),
     ):
         with pytest.raises(OptionZooError, match=message):
@@ -154,9 +155,9 @@ def test_names_in_any_script_stay_in_the_header(unbuilt, tmp_path):
     header = unbuilt(option_zoo.from_policies(skills, box_env()).adapt(box_env(), episodes=0))[1]
     assert re.findall(r"OPTION_INDEX_(.*)", header) == [
         "0 0 /* 走る */",
-        "1 1 /* 歩く */",
+        "1_1 1 /* 歩く */",
         "A_B 2 /* a_/b<U+202E> */",
-        "1_3 3 /* 1 */",
+        "1 3",
     ]
     assert build(tmp_path, *STRICT, "-fsyntax-only", "robot.c").stderr == ""
 

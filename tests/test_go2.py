@@ -177,6 +177,14 @@ def test_the_example_loop_stands_up_walks_and_ends_limp(upset, ending, controlle
     assert not upset or robot.clock() < 4.3
 
 
+def test_the_example_loop_refuses_a_file_with_other_wiring(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    example = runpy.run_path(str(EXAMPLES / "go2_loop.py"))
+    load_policy(NAME).export_onnx(tmp_path / "c.onnx", actuators=example["MOTORS"][::-1])
+    with pytest.raises(SystemExit, match="in the order"):
+        example["Loop"](example["Controller"](tmp_path / "c.onnx"), None)
+
+
 @pytest.fixture(scope="module")
 def controller(tmp_path_factory):
     load_policy(NAME).export_onnx(path := tmp_path_factory.mktemp("go2") / "go2.onnx")

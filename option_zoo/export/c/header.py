@@ -21,10 +21,13 @@ def _note(name: str, identifier: str, *facts: str) -> str:
 
 
 def _identifiers(names: Iterable[str]) -> list[str]:
+    """A name that is an identifier as it stands never has its macro taken by another."""
+    names = list(names)
     found: list[str] = []
+    spelled = {name.upper() for name in names}
     for name in names:
         plain = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_").upper() or str(len(found))
-        while plain in found:
+        while plain in found or (plain in spelled and plain != name.upper()):
             plain += f"_{len(found)}"
         found.append(plain)
     return found
@@ -65,7 +68,7 @@ def _macros(prefix: str, m: Metadata) -> list[str]:
     lines.append("")
     for i, name in enumerate(_identifiers(x.name for x in m.actuators)):
         facts = m.actuators[i].model_dump(
-            include={"low", "high", "max_change", "on_fault", "kp", "kd"}
+            include={"low", "high", "max_change", "on_fault", "gentle_change", "kp", "kd"}
         )
         note = ", ".join(
             f"{k} {v if v == 'hold' else f'{v:g}'}" for k, v in facts.items() if v is not None
@@ -112,8 +115,8 @@ typedef struct {{
 /* Call it before each episode. */
 void {name}_reset({name}_state *state);
 
-/* Call it once a control period. It returns 1 on a fault, and then gives the fault action.
-   `info` may be NULL. */
+/* Call it once a control period. It returns 1 on a fault, and then gives the fault action;
+   a servo's target moves there by its gentle_change a step. `info` may be NULL. */
 {step_signature(name, metadata)};
 
 #ifdef __cplusplus

@@ -19,14 +19,16 @@ from option_zoo.storage.atomic import check_writable, write_file, writing
 from option_zoo.storage.weights import Weighted
 
 MOST_CONSTANTS = 4_000_000  # That is 16 MB of flash.
-# Headers that NAME.h would hide: C's own, POSIX's usual ones, and those that C libraries include.
+# Headers that NAME.h would hide: C's own, POSIX's, and the usual ones of C libraries.
 _SYSTEM_HEADERS = """
     assert complex ctype errno fenv float inttypes iso646 limits locale math setjmp signal stdalign
     stdarg stdatomic stdbit stdbool stdckdint stddef stdint stdio stdlib stdnoreturn string tgmath
     threads time uchar wchar wctype
-    dirent dlfcn fcntl getopt glob poll pthread regex sched semaphore spawn strings syslog termios
-    unistd
-    alloca endian features ieeefp intrin malloc memory newlib reent syslimits windows
+    aio cpio dirent dlfcn endian fcntl fmtmsg fnmatch ftw glob grp iconv langinfo libgen libintl
+    monetary mqueue ndbm netdb nl_types poll pthread pwd regex sched search semaphore spawn strings
+    syslog tar termios ulimit unistd utime utmpx wordexp
+    alloca byteswap cpuid elf err error features getopt ieeefp immintrin intrin link malloc memory
+    newlib paths reent syscall syslimits unwind varargs windows
 """
 
 
