@@ -16,6 +16,7 @@ from option_zoo.adapt.support import supported
 from option_zoo.methods import General, Gradient, Graph, NaturalGradient, Update, make_rule
 from option_zoo.methods.contract import Task, Travel
 from option_zoo.runtime.actor import Actor
+from option_zoo.runtime.spec.config import Adaptation
 
 KEPT = "keeps the starting policy"
 
@@ -81,6 +82,39 @@ def test_a_gradient_that_wrecks_the_policy_is_withheld():
         with warnings.catch_warnings(action="ignore"):
             result = start.adapt(Corridor(), episodes=episodes, method=Reversed(), seed=1)
         assert result.evaluate(Corridor()).mean_return > 1.3
+
+
+def test_one_untried_choice_is_too_many_on_a_route_that_always_succeeded(taxi):
+    env, planned = taxi
+    forgetful = Update(planned.high_level_weights(), {}).applied(planned.hierarchy)
+    start = type(planned)(planned.config.replace(architecture=forgetful.architecture), forgetful)
+    logged, weights = start.evaluate(env, episodes=1).episodes, forgetful.part("high_level")
+    detour = weights["weight_0"].copy()
+    state = logged.observations[0, forgetful.architecture.observation.columns("state")].argmax()
+    detour[0, state] = -detour[0, state]
+    new = Update({"weight_0": detour}).applied(forgetful)
+    assert supported(forgetful, new, logged) is not new
+
+
+def test_a_step_size_that_nobody_chose_does_not_end_exploration():
+    env = gym.wrappers.TransformReward(Corridor(), lambda reward: 1000 * reward)
+    start = left_and_right().adapt(env, episodes=0)
+    start = type(start)(start.config.replace(adaptation=Adaptation()), start.hierarchy)
+    seen = start.evaluate(env).episodes.observations
+
+    def least_probability(method):
+        return start.adapt(env, episodes=4, method=method).option_logits(seen).softmax(1).min()
+
+    assert least_probability(Gradient(step_size=1.0)) < 0.01
+    assert 0.05 < least_probability("gradient") < 0.5
+
+
+@pytest.mark.parametrize("method", ["gradient", "natural_gradient", "motion"])
+def test_less_than_one_episode_changes_nothing(method):
+    env = make_env("option_zoo/AntMaze-v0", task=3)
+    start = load("antmaze-famp-3opt").adapt(env, episodes=0)
+    with pytest.warns(OptionZooWarning, match="budget was too small"):
+        assert acts_alike(start.adapt(env, steps=150, method=method), start)
 
 
 def test_an_interrupted_call_hands_back_no_worse_a_policy():

@@ -81,6 +81,8 @@ class Monitor:
             return Verdict(new)
         if traits.needs_trials:
             return self._by_trials(new)
+        if self._start_batches and not self.every:
+            return Verdict(None, UNCHECKED)
         before, after = self.measured(traits)
         gain = unpaired_gain(before, after) if before and after else None
         if gain is not None and gain.mean > gain.error:

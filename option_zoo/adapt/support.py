@@ -17,7 +17,8 @@ from option_zoo.runtime.ops import NUMPY
 # An option is untried in a state if it was less than this share as likely as the likeliest.
 # In more than FEW_DECISIONS, rarer ones count as tried, in proportion.
 RARE, FEW_DECISIONS = 0.2, 2000
-MOST_GUESSES = 0.1  # The share of decisions that may newly go to untried options.
+# The share of decisions that may newly go to untried options, and where every episode succeeded.
+MOST_GUESSES, MOST_AFTER_SUCCESS = 0.1, 0.01
 # A network that is learned from nothing has to see most options in most states. One wrong choice at
 # a corner is enough to lose a route, however few the decisions that are made there.
 MOST_UNTRIED = 1 / 3
@@ -39,11 +40,15 @@ def supported(old: Hierarchy, new: Hierarchy, episodes: Episodes) -> Hierarchy |
     untried = taken < RARE * min(1, FEW_DECISIONS / len(decisions)) * taken.max(1, keepdims=True)
     if not same_form(old, new) and untried.mean() > MOST_UNTRIED:
         return None
-    weights = _stakes(episodes, rows)[:, None] * untried
+    successes = episodes.successes()
+    if successes is not None and successes.all():  # Then every decision was on the way to reward.
+        weights, most = untried / len(rows), MOST_AFTER_SUCCESS
+    else:
+        weights, most = _stakes(episodes, rows)[:, None] * untried, MOST_GUESSES
     seen = _as_seen_by(new, old, episodes)[rows]
     steps = (_between(old, new, share) for share in SHORTER_STEPS if same_form(old, new))
     for candidate in (new, *steps):
-        if (weights * (_probabilities(candidate, seen) - before)).sum() <= MOST_GUESSES:
+        if (weights * (_probabilities(candidate, seen) - before)).sum() <= most:
             return candidate
     return None
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import kl_div, pad
 
 from option_zoo.base.errors import Misfit
 from option_zoo.learning.maths.dice import loaded_dice, path_factor
@@ -33,6 +33,9 @@ from option_zoo.runtime.spec.architecture import Architecture
 # The most that one update changes a weight. 'gradient' takes steps in proportion to the reward, and
 # would stop exploring if that were large. On Taxi they are under 20, and it fails from about 800.
 LARGEST_STEP = 100.0
+# A step size that nobody chose for the task may be far too large for its rewards. Such a step is
+# halved until it moves the choices by no more than this Kullback-Leibler divergence.
+TRUST_REGION = 0.1
 
 
 class Rule(Differentiable):
@@ -41,7 +44,8 @@ class Rule(Differentiable):
     needs_sampled_actions: ClassVar[bool]
 
     step_size: PositiveFloat | dict[str, PositiveFloat] = 1.0
-    """The size of a step, or one for each tensor of the high-level policy."""
+    """The size of a step, or one for each tensor of the high-level policy. If neither you nor the
+    checkpoint give one, steps are also kept within a trust region."""
     discount: float = Field(0.99, gt=0, le=1)
     """The discount for each step."""
     gae_lambda: float = Field(0.98, ge=0, le=1)
@@ -235,8 +239,25 @@ class Ascent(Learner):
             check_sampled(policy.model, batch, rule.needs_sampled_actions)
         if not np.ptp(episodes.rewards) and not np.ptp(episodes.returns()):
             return Update(before)  # The advantages would hold nothing but the baseline's errors.
+        if not self._from_logs and episodes.out_of_budget.all():
+            return Update(before)  # It would be the noisiest step, and no episode would check it.
         after = rule.step(policy.model, before, batch, rule.rates(before))
         largest = max(float((after[name] - before[name]).detach().abs().max()) for name in after)
         if largest > LARGEST_STEP:
             after = {k: torch.lerp(before[k], v, LARGEST_STEP / largest) for k, v in after.items()}
+        if "step_size" not in rule.model_fields_set:
+            after = _within_trust_region(policy.model, before, after, batch)
         return Update(after)
+
+
+@torch.no_grad()
+def _within_trust_region(
+    model: OptionsModel, before: Weights, after: Weights, batch: Batch
+) -> dict[str, Tensor]:
+    obs, task = batch.obs[batch.decided], batch.task[batch.decided]
+    old = model.high_level.rows(obs, task, before).log_softmax(1)
+    while True:
+        new = model.high_level.rows(obs, task, after).log_softmax(1)
+        if not kl_div(new, old, reduction="batchmean", log_target=True) > TRUST_REGION:
+            return dict(after)
+        after = {name: (before[name] + value) / 2 for name, value in after.items()}
