@@ -258,3 +258,10 @@ def test_a_robot_whose_joints_and_motors_are_in_two_orders_must_say_which_it_obs
     env.joint_names = env.actuator_names
     fields = load(GO2).adapt(env, episodes=0).config.architecture.observation.fields
     assert fields["joint_angles"].order[:6] == (3, 4, 5, 0, 1, 2)
+
+
+def test_starts_far_from_all_that_was_trained_on_are_pointed_out(ant):
+    policy, env = one_option(ant()), ant()
+    env.unwrapped.init_qvel[6:] = 200
+    with pytest.warns(OptionZooWarning, match="start with joint_velocities far from"):
+        policy.evaluate(env, episodes=1, max_episode_steps=1)
