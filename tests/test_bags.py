@@ -83,7 +83,8 @@ def test_a_split_recording_is_one(storage, suffix, ant, tmp_path):
     policy, frame = ant
     bag = recorded(frame, Habits(storage=storage, option_on_change=True))
     folder = split(bag, tmp_path / "run", [249.5, 1010], suffix)
-    assert_same(read(folder, policy, columns=TOPICS), read(frame, policy))
+    for source in (folder, sorted(folder.iterdir())):  # That lists run_9 last.
+        assert_same(read(source, policy, columns=TOPICS), read(frame, policy))
 
 
 def test_the_whole_files_of_a_cut_recording_count(ant, tmp_path):
@@ -129,6 +130,36 @@ def copies(topic, offsets, change=lambda bag, message: message):
     return add
 
 
+def moved(topic, change):
+    def move(bag):
+        bag.messages = [(change(t) if x == topic else t, x, m) for t, x, m in bag.messages]
+
+    return move
+
+
+def one_copy(bag):
+    bag.messages += [x for x in bag.messages if x[1] == "/reward" and 500 < x[0] < 525]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        copies("/cmd", [0.01]),
+        one_copy,
+        moved("/reward", lambda time: 590 + time / 1000 if 500 < time < 590 else time),
+        moved("/done", lambda time: time - 12),
+    ],
+)
+def test_messages_that_are_doubled_or_held_up_keep_their_steps(change, ant, tmp_path):
+    policy, frame = ant
+    change(bag := recorded(frame, Habits(reward_at=12)))
+    assert_same(read(bag.write(tmp_path / "a"), policy, columns=TOPICS), read(frame, policy))
+
+
+def unnamed(bag, message):
+    return bag.joints(None, [], message.position, message.velocity)
+
+
 def other_robot(bag, message):
     return bag.joints(
         None, [f"b/{x[2:]}" for x in message.name], message.position, message.velocity
@@ -153,6 +184,8 @@ def zeros(bag, message):
             "a/.* and b/.* could both be",
         ),
         (Habits(gripper=True), None, {"/robot/joint_states.position[0]": "height"}, "by name"),
+        (Habits(), copies("/robot/joint_states", [9], unnamed), {}, "name their joints and some"),
+        (Habits(reward_at=33), None, {}, "seem to come a step late"),
         (Habits(), copies("/cmd", [9], zeros), {}, "a different command every"),
         (Habits(sends=3), copies("/reward", [-8, -4]), {}, "3 rewards for each step"),
         (Habits(reward_at=1, command_delay=2), None, {}, "may be for their steps or for those"),

@@ -1,5 +1,6 @@
 """Finding the logs among what the user gave, and reading each as a table in the order of time."""
 
+import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +16,7 @@ from option_zoo.logs.tables import Table, stacked
 from option_zoo.logs.text import OPENERS
 from option_zoo.logs.timeline import continues, in_order
 
+_ONE_THING = (str, bytes, dict, io.IOBase)
 _BAGS = (".bag", ".bag.active", ".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
 _TABLES = (".csv", ".tsv")
 _TEXTS = (".txt", ".dat", ".log", ".tab")  # In a folder, these count if they have a log's header.
@@ -23,7 +25,7 @@ _OTHER_TABLES = (".xlsx", ".xls", ".ods", ".parquet", ".feather", ".jsonl", ".zi
 
 def tables(sources: Any, names: Names, left_out: list[str]) -> Iterator[Table]:
     """`left_out` gains a sentence for each file that gives no rows."""
-    listed = isinstance(sources, Iterable) and not isinstance(sources, str | bytes | dict)
+    listed = isinstance(sources, Iterable) and not isinstance(sources, _ONE_THING)
     every = list(sources) if listed and not hasattr(sources, "columns") else [sources]
     files: dict[Path, Path] = {}
     for number, source in enumerate(every or [sources]):
@@ -40,7 +42,7 @@ def tables(sources: Any, names: Names, left_out: list[str]) -> Iterator[Table]:
                 f"Expected Episodes, DataFrames or the paths of logs, not {source!r:.60}."
             )
     definitions = [path for path in files.values() if path.suffix == ".msg"]
-    bags = [path for path in files.values() if _is_bag(path)]
+    bags = sorted(filter(_is_bag, files.values()), key=_by_number)
     texts = [path for path in files.values() if path.suffix != ".msg" and not _is_bag(path)]
     if files and not bags and not texts:
         raise OptionZooError(f"{sources} holds .msg files, but no .csv files and no ROS bags.")
@@ -105,15 +107,16 @@ def _files(path: Path, names: Names, left_out: list[str]) -> list[Path]:
     return found
 
 
+def _by_number(path: Path) -> list[str]:
+    """A key that puts run_9 before run_10."""
+    return [part.zfill(20) for part in re.split(r"(\d+)", str(path))]
+
+
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    """The files at any depth, with run_9 before run_10."""
-
-    def by_number(path: Path) -> list[str]:
-        return [part.zfill(20) for part in re.split(r"(\d+)", path.name)]
-
+    """The files at any depth."""
     visited.add(folder.resolve())
     try:
-        inside = sorted((x for x in folder.iterdir() if not is_litter(x.name)), key=by_number)
+        inside = sorted((x for x in folder.iterdir() if not is_litter(x.name)), key=_by_number)
     except OSError as error:
         raise OptionZooError(f"Cannot read {folder}: {error.strerror}.") from None
     for path in inside:

@@ -46,11 +46,12 @@ def clock_of(series: Mapping[str, Series], names: Names, label: str) -> Clock:
     changing = commands.changes.mean()
 
     resent = gap < period / PAUSE or (changing < 0.9 and abs(gap / changing / period - 1) < 0.05)
-    if resent and gap / changing < period / PAUSE:
+    between_changes = max(gap / changing, usual_gap(commands.times[commands.changes]))
+    if resent and between_changes < period / PAUSE:
         if not any(abs(len(each) / len(commands) - 1) < 0.1 for each in markers.values()):
             raise OptionZooError(
-                f"{label} has a different command every {gap / changing:.3g} s, but the controller "
-                f"acts every {period:g} s. Record its actions on a topic of their own."
+                f"{label} has a different command every {between_changes:.3g} s, but the "
+                f"controller acts every {period:g} s. Record its actions on a topic of their own."
             )
         resent = False  # A simulation ran faster than real time.
     if resent:

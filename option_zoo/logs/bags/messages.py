@@ -66,6 +66,7 @@ class Place:
         self._words = {name: i for i, name in enumerate(names.option_names) if ours == "option"}
         self._matches: dict[tuple[str, ...], dict[str, int]] = {}  # By a message's joints.
         self._source: tuple[str, ...] = ()
+        self._unnamed = False  # Whether any values were taken in their order.
 
     def __str__(self) -> str:
         return f"{self.topic}.{self._path}".rstrip(".")
@@ -139,6 +140,7 @@ class Place:
                 match = self._match(joints)
                 return (tuple(match), values[list(match.values())].astype(float)) if match else None
             if len(values) == size:
+                self._unnamed = True
                 return self.columns, values.astype(float)
         advice = f" Take some of an array with [:{size}]." if len(values) > size else ""
         raise OptionZooError(
@@ -180,6 +182,11 @@ class Place:
 
     def check_joints(self) -> None:
         """Once all messages are taken. Named values are never taken by their order."""
+        if self._matches and self._unnamed:
+            raise OptionZooError(
+                f"In {self._label}, some messages of {self} name their joints and some do not. "
+                "Record each publisher on a topic of its own."
+            )
         found = {column for match in self._matches.values() for column in match}
         if self._matches and found != set(self.columns):
             joints = list(dict.fromkeys(name for each in self._matches for name in each))

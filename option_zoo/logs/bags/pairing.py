@@ -40,7 +40,7 @@ def paired(
 
     clock = clock_of(series, names, label)
     columns = {"time": clock.commands.times}
-    delay = 0.0
+    rewards, delay = None, 0.0
     if "reward" in series:
         rewards = _outcome(series["reward"], clock)
         delay = _delay(rewards, clock, label)
@@ -51,7 +51,7 @@ def paired(
         if name not in series:
             columns[name] = np.zeros(len(clock.commands))
         elif name in _OUTCOMES:
-            columns[name] = _flags(_outcome(series[name], clock), clock, delay)
+            columns[name] = _flags(_outcome(series[name], clock), clock, rewards, delay)
         else:
             columns[name] = _output(series[name], clock, held=False)
     if "episode" in series:
@@ -143,22 +143,38 @@ def _rewards(series: Series, clock: Clock, delay: float, label: str) -> Array:
     # A node may go on paying while the controller rests. One late reward is the step's own.
     idle = owned & (times - steps[owners] > PAUSE * clock.period)
     owned &= ~idle | (np.bincount(owners[idle], minlength=len(steps))[owners] < 2)
-    counts = np.bincount(owners[owned], minlength=len(steps))
+    owners, values = owners[owned], series.values[owned]
+    counts = np.bincount(owners, minlength=len(steps))
     if counts.any() and np.median(counts[counts > 0]) > 1:
         raise OptionZooError(
             f"{label} has {np.median(counts[counts > 0]):g} rewards for each step, which may be "
             "parts or copies. Publish one for each step, or compute them with reward=."
         )
-    rewards = np.bincount(owners[owned], series.values[owned], len(steps)).astype(float)
-    if np.mean(counts > 0) > 0.9:
-        rewards[counts == 0] = np.nan
+    rewards = np.bincount(owners, values, len(steps)).astype(float)
+    if np.mean(counts > 0) <= 0.9:
+        return rewards
+    if (counts[clock.pauses] > 1).all() and not counts[np.roll(clock.pauses, 1)].any():
+        raise OptionZooError(
+            f"The rewards in {label} seem to come a step late: the first step has none, and the "
+            "last has two. Publish each between its own step's command and the next."
+        )
+    rewards[counts == 0] = np.nan
+    for step in np.flatnonzero(counts > 1):
+        own = values[owners.searchsorted(step) :][: counts[step]]
+        first = step + 1 - len(own)
+        if first >= 0 and not counts[first:step].any():  # They were held up, and came together.
+            rewards[first : step + 1] = own
+        else:  # A penalty may come beside the usual reward, but a copy counts once.
+            rewards[step] = np.unique(own).sum()
     return rewards
 
 
-def _flags(series: Series, clock: Clock, delay: float) -> Array:
-    """Whether it was raised between a step's command and the next."""
+def _flags(series: Series, clock: Clock, rewards: Series | None, delay: float) -> Array:
+    """Whether it was raised between a step's command and the next, or along with its reward."""
     times, steps = clock.against(series)
-    if _offsets(series, clock) is None:
+    own = _offsets(series, clock)
+    theirs = None if rewards is None else _offsets(rewards, clock)
+    if own is None or theirs is None or abs(np.median(own) - np.median(theirs)) > clock.period / 20:
         delay = 0.0
     owners = (steps + delay).searchsorted(times[series.values != 0], "right") - 1
     return np.bincount(owners[owners >= 0], minlength=len(steps)).clip(max=1).astype(float)

@@ -49,7 +49,8 @@ class Series:
         drift = self.rate - 1
         trend = self.times * drift * (abs(drift) > 0.02)
         held = delays - trend - grey_opening(delays - trend, size=PROMPT)
-        return np.maximum.accumulate(self.received - held * (held < LATEST))
+        held = held * (held < LATEST) + np.median(held) / 2  # Even the promptest waited a little.
+        return np.maximum.accumulate(self.received - held)
 
     @cached_property
     def rate(self) -> float:
