@@ -59,7 +59,6 @@ def timed(frame):
         (lambda frame: timed(frame).drop(range(190, 210)), 21, "1 break .*in time"),
         (lambda frame: timed(frame).drop(range(2, 98, 4)), 48, "24 breaks"),
         (lambda frame: dated(frame).drop(150), 2, "in time"),
-        (lambda frame: frame.assign(episode=frame.index // 100).drop(99), 2, "has no last row"),
     ],
 )
 def test_damage_is_dropped_and_no_step_spans_it(damage, lost, message, ant, tmp_path):
@@ -89,8 +88,22 @@ def test_a_penalty_after_which_the_robot_stood_still_is_kept(ant):
     assert (steps.lengths[0], steps.rewards[30]) == (31, -1000)
 
 
+@pytest.mark.parametrize(
+    "spelling",
+    ["%c", "%Y年%m月%d日 %H:%M:%S.%f", "%H:%M:%S:%f", "%Y-%m-%d %H:%M:%S,%f CET", "%M:%S.%f"],
+)
+def test_times_in_other_spellings_show_a_gap(spelling, ant):
+    policy, frame = ant
+    times = pd.to_datetime(frame.index * 25 + 9000 * (frame.index > 150), unit="ms")
+    with pytest.warns(OptionZooWarning, match="1 break"):
+        steps = read(frame.assign(time=times.strftime(spelling)), policy)
+    assert steps.lengths.tolist() == [100, 50, 49, 100]
+
+
 def test_doubled_rows_count_once_if_their_times_show_it(ant):
     policy, frame = ant
+    written_again = pd.concat([timed(frame)[:150], timed(frame)[140:]])
+    assert_same(read(written_again, policy), read(frame, policy))
     doubled = timed(frame).loc[sorted([*frame.index, 7, 99, 99, 200])]
     assert_same(read(doubled, policy), read(frame, policy))
     assert len(read(doubled.drop(columns="time"), policy).rewards) == 304
@@ -265,8 +278,14 @@ def test_a_quaternions_order_is_seen_from_the_heading_in_a_log_that_starts_late(
     [
         (lambda frame: frame.drop(columns="truncated"), "where each episode ends. Log truncated"),
         (lambda frame: timed(frame).drop(columns=["terminated", "truncated"]), "Log truncated"),
-        (lambda frame: frame[::-1], "oldest first"),
-        (lambda frame: frame.assign(decided=0), "option mostly changes on rows where decided is 0"),
+        (lambda frame: frame[::-1].drop(columns="decided"), "oldest first"),
+        (lambda frame: frame.sort_values("reward"), "out of order.*log time and episode"),
+        (lambda frame: timed(frame)[1::2], "Log every step"),
+        (
+            lambda frame: frame.assign(time=frame.index % 100).sample(frac=1, random_state=0),
+            "cannot be sorted",
+        ),
+        (lambda frame: frame.assign(decided=0), "option often changes on rows where decided is 0"),
         (lambda frame: frame.rename(columns={"height_0": "height_0 (mm)"}), "height is in m"),
         (lambda frame: frame.assign(time="noon"), "times such as 'noon'"),
         (lambda frame: frame.assign(reward="-1,000"), "separators of thousands"),

@@ -139,7 +139,7 @@ def test_a_table_in_any_honest_form(seeds, tmp_path):
         rng = np.random.default_rng(seed)
         clean = with_rare_rewards(frame, rng)
         form, ambiguous = as_logged(clean, rng)
-        print(f"seed {seed}")  # Which is shown if it fails.
+        print(seed, end=" ")  # Which is shown if it fails.
         try:
             found = read(stored(form, tmp_path / str(seed), rng), policy)
         except OptionZooError as error:

@@ -280,6 +280,8 @@ def test_episodes_may_be_numbered_and_logged_side_by_side(start, tmp_path):
         numbered,
         numbered.assign(episode="run " + numbered.episode.astype(str)),
         interleaved,
+        frame.assign(episode=frame.truncated.cumsum()),  # Counted on before the last row.
+        frame.assign(episode=frame.index // 20, truncated=0),
     ):
         assert_same(read(form, start), read(frame, start))
 

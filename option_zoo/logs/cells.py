@@ -3,6 +3,7 @@
 import re
 import signal
 import threading
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -27,11 +28,11 @@ _TRUE = "true t yes y on x wahr vrai verdadero verdadeiro vero waar истина
 _FALSE = "false f no n off falsch faux falso onwaar ложь"
 _WORDS = dict.fromkeys(_TRUE.split(), 1.0) | dict.fromkeys(_FALSE.split(), 0.0)
 _PRINTED = re.compile(r"(?:[\w.,]+\(\[*|\[+|'|=\"?)(.*?)[\])\"]*")  # np.float32(1), [1] or '1
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:[,'’ \xa0\u202f]\d{3})+(?:\.\d*)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:[,'’ ]\d{3})+(?:\.\d*)?")
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _MOMENT = (
-    r"^(?<day>.*?)[T_ ]*(?:(?<hours>\d{1,2}):)?(?<minutes>\d{1,2}):(?<seconds>\d\d(?:[.,]\d*)?)"
-    r" ?(?<half>[AaPp][Mm])? ?(?:Z|UTC|GMT)?(?:(?<zone>[+-]\d\d):?(?<zone_minutes>\d\d)?)?$"
+    r"^(?<day>.*?)[T_ ]*(?:(?<hours>\d{1,2}):)?(?<minutes>\d{1,2}):(?<seconds>\d\d(?:[.,:]\d*)?)"
+    r" ?(?<half>[AaPp][Mm])? ?[A-Z]*(?:(?<zone>[+-]\d\d):?(?<zone_minutes>\d\d)?)?(?: \d{4})?$"
 )
 _DAY = 86_400
 
@@ -44,13 +45,16 @@ def split(text: str, separator: str, width: int, kinds: Mapping[int, Any]) -> di
     types = {str: pl.String, np.float32: pl.Float32, np.float64: pl.Float64}
     schema = {str(i): types[kinds.get(i, str)] for i in range(width)}
     frame = pl.read_csv(
-        f"{separator.join(schema)}\n{text}".encode(),
+        text.encode(),
+        has_header=False,
         separator=separator,
         schema=schema,
         columns=sorted(kinds),
         quote_char=None,
         ignore_errors=True,
         truncate_ragged_lines=True,
+        missing_columns="insert",
+        extra_columns="ignore",
     )
     return {i: frame[str(i)] for i in kinds}
 
@@ -88,7 +92,7 @@ def numbers(cells: Cells, name: str, names: Names, label: str) -> Array:
     blank = 0.0 if name in FLAGS else np.nan
 
     def parse(text: str) -> float:
-        text = text.strip().strip("\0\x1a")
+        text = unicodedata.normalize("NFKC", text).strip().strip("\0\x1a")
         if name and _AMBIGUOUS.fullmatch(text):
             raise OptionZooError(
                 f"{label} has {text[:-4]} and {text[-3:]} in one cell of {name}, parted by a mark "
@@ -147,14 +151,14 @@ def times(cells: Cells, names: Names, label: str) -> Array:
     if np.isfinite(found).sum() < len(present) / 2:
         raise OptionZooError(
             f"{label} has times such as {present[len(present) // 2]!r:.40}, which cannot be read. "
-            "Log a number, in any unit, or a date like 2026-01-31 23:59:59.123."
+            "Log a number, in any unit, or a date like 2026-01-31 23:59:59.123, or no time at all."
         )
     return found
 
 
 def _moments(parts: pl.DataFrame) -> Array:
     def part(name: str) -> Array:
-        return parts[name].str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
+        return parts[name].str.replace("[,:]", ".").cast(pl.Float64, strict=False).to_numpy()
 
     half = parts["half"].str.to_lowercase().fill_null("").to_numpy()
     hours = np.nan_to_num(part("hours"))
@@ -162,21 +166,23 @@ def _moments(parts: pl.DataFrame) -> Array:
     zone = np.nan_to_num(part("zone"))
     minutes = part("minutes") - np.copysign(np.nan_to_num(part("zone_minutes")), zone)
     seconds = 3600 * (hours - zone) + 60 * minutes + part("seconds")
-    known = np.isfinite(seconds)
     days = parts["day"].drop_nulls().unique().to_list()
-    if days == [""]:
-        seconds[known] = np.unwrap(seconds[known], period=_DAY)
-        return seconds
     # Whether the day or the month comes first matters only for the order, so take the closer dates.
     readings = [[_day(text, day_first) for text in days] for day_first in (False, True)]
     best = min(readings, key=lambda each: np.nan_to_num(np.abs(np.diff(np.sort(each)))).sum())
+    if np.isnan(best).all():  # Only the time of day is known.
+        known = np.isfinite(seconds)
+        seconds[known] = np.unwrap(seconds[known], period=_DAY)
+        return seconds
     found = parts["day"].replace_strict(days, best, default=None, return_dtype=pl.Float64)
     return _DAY * found.to_numpy() + seconds
 
 
 def _day(text: str, day_first: bool) -> float:
-    if elapsed := re.fullmatch(r"(\d+) days?[,.]?|", text):
-        return float(elapsed[1] or 0)
+    if elapsed := re.fullmatch(r"(\d+) days?[,.]?", text):
+        return float(elapsed[1])
+    if not text:
+        return np.nan
     text = re.sub(r"(?<=\d),(?=\d)", ".", text)
     day_first = day_first and not re.match(r"\d{4}", text)
     try:

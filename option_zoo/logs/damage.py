@@ -11,6 +11,8 @@ from option_zoo.logs.timeline import filled, gaps_before
 from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.spaces import LARGEST_FLOAT
 
+_PIECE = 10_000  # Rows, which fit in a cache.
+
 
 class Damage:
     """Flags for each row. No value is judged by how unusual it is.
@@ -37,8 +39,8 @@ class Damage:
     def _find_episodes(self, observed: int) -> None:
         table = self._table
         self.ends, self.terminated = table.ends, table.flag("terminated")
-        if "episode" in table.columns and "truncated" not in table.columns:
-            self.ends[:-1] |= np.diff(filled(table.columns["episode"])) != 0
+        if "episode" in table.columns:  # A logger may count on before it writes the last row.
+            self.ends[:-1] |= (np.diff(filled(table.columns["episode"])) != 0) & ~self.ends[1:]
         self.final = np.zeros(len(table), bool)
         rows = np.flatnonzero(np.isnan(table.values[:, -1]) & ~table.torn & ~self.fault)
         rows = rows[(rows > 0) & (self.ends[rows] | self.ends[rows - 1])]
@@ -74,10 +76,16 @@ class Damage:
         self._drop(steps & impossible, f"in which the action is not one of {layout.action}")
 
     def _check_ranges(self, names: Names) -> None:
-        for name, sensor in names.sensors.items():
-            if (places := names.span(name)) is not None:
-                impossible = sensor.impossible(np.asfortranarray(self._table.values[:, places]))
-                self._drop(impossible, f"in which {name} is impossible ({sensor.describe()})")
+        spans = {name: span for name in names.sensors if (span := names.span(name))}
+        impossible = {name: np.zeros_like(self.bad) for name in spans}
+        for start in range(0, len(self.bad), _PIECE):
+            rows = slice(start, start + _PIECE)
+            values = np.asfortranarray(self._table.values[rows])
+            for name, span in spans.items():
+                impossible[name][rows] = names.sensors[name].impossible(values[:, span])
+        for name, rows_outside in impossible.items():
+            stated = names.sensors[name].describe()
+            self._drop(rows_outside, f"in which {name} is impossible ({stated})")
 
     def _break(self, rows: Array, cause: str) -> None:
         """One that adds nothing to a dropped row, or to an episode's end, is not counted."""
@@ -94,20 +102,17 @@ class Damage:
             self._break(gaps_before(columns["time"], self.episode, names.period), "in time")
         else:
             self._break(table.reopened & ~undecided, "where the header is repeated")
-        if "episode" in columns:
-            episode = filled(columns["episode"])
-            self._break(episode != np.roll(episode, 1), "where an episode has no last row")
 
         rows = np.flatnonzero(~self.bad & ~self.fault & ~self.final)
         following = np.diff((self.bad | self.cut).cumsum()[rows] + self.episode[rows]) == 0
         changes = rows[1:][following & (np.diff(table.values[rows, -1]) != 0)]
         unexplained = np.zeros_like(self.bad)
         unexplained[changes] = undecided[changes]
-        if unexplained.sum() > max(3, len(changes) / 2):
+        if unexplained.sum() > max(3, len(changes) / 10):
             raise OptionZooError(
-                f"In {table.label} the option mostly changes on rows where decided is 0. Log that "
-                "output of the controller as it is. If the rows are out of order, or of several "
-                "robots, log time and episode too."
+                f"In {table.label} the option often changes on rows where decided is 0. Log every "
+                "step, and that output of the controller as it is. If the rows are out of order, "
+                "or of several robots, log time and episode too."
             )
         self._break(unexplained, "where the option changed with no decision")
 

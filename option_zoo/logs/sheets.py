@@ -14,7 +14,7 @@ from option_zoo.logs import cells
 from option_zoo.logs.cells import Cells
 from option_zoo.logs.header import FLAGS, Names, plain
 from option_zoo.logs.tables import Table, stacked
-from option_zoo.logs.text import Header, blocks, cells_of, find_header, is_comment, plain_rows
+from option_zoo.logs.text import TOP, Header, blocks, cells_of, find_header, is_comment, plain_rows
 
 
 class _Sheet:
@@ -94,8 +94,9 @@ def read_csv(path: Path, names: Names) -> Table | None:
         return None
     if (header := find_header(top, names)) is None:
         raise OptionZooError(
-            f"{path} lacks the columns of a log. It must be text, such as CSV, with a header row. "
-            "The controller's log_columns has our names, and columns= maps yours onto them."
+            f"{path} lacks the columns of a log. It must be text, such as CSV, with a header "
+            f"among its first {TOP:,} lines. The controller's log_columns has our names, and "
+            "columns= maps yours onto them."
         )
     sheet = _Sheet(header.cells, names, str(path))
     parts = [_read_block(text, header, sheet) for text in chain([header.rest], texts) if text]

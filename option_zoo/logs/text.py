@@ -30,7 +30,7 @@ OPENERS: dict[str, Callable[..., Any]] = {
     ".zst": zstd.open,
     ".zstd": zstd.open,
 }
-BLOCK = 8 * 2**20  # Bytes.
+BLOCK = 4 * 2**20  # Bytes.
 TOP = 2000  # The header is among so many first lines.
 LONGEST_CELL = 100  # Lines.
 
@@ -84,6 +84,7 @@ def _bytes(path: Path) -> Iterator[bytes]:
                 pieces.append(piece)
                 size += len(piece)
                 if size >= BLOCK:
+                    pieces.append(file.readline(BLOCK))  # Whole lines need no further copy.
                     yield b"".join(pieces)
                     pieces, size = [], 0
     except (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:

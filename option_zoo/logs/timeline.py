@@ -69,9 +69,9 @@ def _order(table: Table, names: Names) -> Array:
     if written.setbacks > np.count_nonzero(written.gaps) / 4:  # They were shuffled.
         orders = [each for each in orders if each.is_one_run(names)]
         period = orders[0].period if orders else period
-    best = written
+    best, copies = written, written.setbacks > 0  # A logger may write its last rows again.
     for each in orders:
-        if each.unsteadiness(period) < best.unsteadiness(period) - 0.5:
+        if each.unsteadiness(period, copies) < best.unsteadiness(period, copies) - 0.5:
             best = each
 
     # A clock that mostly stands still cannot show what is out of place.
@@ -107,9 +107,10 @@ class _Order:
     def period(self) -> float:
         return float(np.median(self.gaps[self.gaps > 0])) if (self.gaps > 0).any() else 1.0
 
-    def unsteadiness(self, period: float) -> float:
-        """About how many steps are not one period long."""
-        return float(abs(self.gaps / period - 1).clip(max=1).sum())
+    def unsteadiness(self, period: float, copies: bool) -> float:
+        """About how many steps are not one period long, apart from any `copies` of a row."""
+        gaps = self.gaps[(self.gaps != 0) | (np.diff(self.episode) > 0)] if copies else self.gaps
+        return float(abs(gaps / period - 1).clip(max=1).sum())
 
     def breaks(self, names: Names) -> int:
         return int(gaps_before(self.time, self.episode, names.period).sum())
