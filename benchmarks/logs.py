@@ -21,21 +21,22 @@ ANT = "antmaze-famp-3opt@v2"
 
 def logged(policy, env, folder, episodes, seed):
     policy.export_onnx(folder / "c.onnx", noise="options")
-    log = folder / "clean.csv"
+    (log := folder / "clean.csv").unlink(missing_ok=True)
     option_zoo.evaluate_onnx(folder / "c.onnx", env, episodes=episodes, seed=seed, log=log)
     return log
 
 
 def spoiled(log, rng):
-    """Each chosen row is torn, lost or doubled, or has one wrong cell or a bad position fix."""
+    """Each chosen row is torn, lost or doubled, or has a cell that is not finite or in range."""
     header, *rows = log.read_text().splitlines()
-    position = header.split(",").index("position_0")
+    names = header.split(",")
+    ranged = [i for i, name in enumerate(names[1:], 1) if name != "reward"]
     for i in rng.choice(len(rows), len(rows) // 100, replace=False):
         cells, kind = rows[i].split(","), rng.integers(5)
         if kind == 0:
-            cells[rng.integers(len(cells))] = rng.choice(["nan", "", "1e30", "-9999", "err"])
+            cells[rng.integers(len(cells))] = rng.choice(["nan", "", "inf", "err"])
         elif kind == 1:
-            cells[position] = str(float(cells[position]) + rng.choice([-1, 1]) * rng.uniform(1, 20))
+            cells[rng.choice(ranged)] = rng.choice(["1e30", "-9999999"])
         row = ",".join(cells)
         rows[i] = [row, row, row[: rng.integers(len(row))], None, f"{row}\n{row}"][kind]
     (path := log.with_name("damaged.csv")).write_text("\n".join([header, *filter(None, rows)]))
@@ -68,10 +69,12 @@ def write(path):
 
 
 def million(path):
-    policy, start = option_zoo.load_policy(ANT), time.perf_counter()
+    policy = option_zoo.load_policy(ANT)
+    start, used = time.perf_counter(), time.process_time()
     steps = policy.update(path).history[-1]["steps"]
+    seconds, used = time.perf_counter() - start, time.process_time() - used
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"{steps:,} steps in {time.perf_counter() - start:.1f} s and {peak:.2f} GB")
+    print(f"{steps:,} steps in {seconds:.1f} s ({used:.1f} s of CPU) and {peak:.2f} GB")
 
 
 if __name__ == "__main__":
