@@ -307,3 +307,13 @@ def test_a_long_log_is_summed_in_pieces_to_the_same_policy(ant, monkeypatch):
     monkeypatch.setattr("option_zoo.methods.motion.PIECE", 70)
     pieces = policy.update(frame).high_level_weights()["weight_0"]
     np.testing.assert_allclose(pieces, whole, atol=2e-3 * abs(whole).max())
+
+
+def test_a_very_long_log_is_pooled_by_place_to_nearly_the_same_sums(ant, monkeypatch):
+    policy, frame = ant
+    frame = pd.concat([frame] * 20)
+    whole = policy.update(frame).method_state()
+    monkeypatch.setattr("option_zoo.methods.motion.POOLED_FROM", 1000)
+    pooled = policy.update(frame).method_state()
+    errors = [np.linalg.norm(pooled[name] - x) / np.linalg.norm(x) for name, x in whole.items()]
+    assert 1e-5 < max(errors) < 0.01

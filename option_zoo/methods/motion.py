@@ -18,6 +18,7 @@ from option_zoo.learning.maths.motion import (
     TAIL,
     Sums,
     option_values,
+    pooled,
     sums_of,
     usual_moves,
     with_foresight,
@@ -38,6 +39,8 @@ from option_zoo.runtime.spec.architecture import Architecture
 
 MOST_UNKNOWNS = 3000
 PIECE = 10_000  # Steps.
+# In a log of more than so many steps, those within a cell of a finer grid count as at one place.
+POOLED_FROM, FINER = 200_000, 32
 SUMS = tuple(f"sum_{name}" for name in Sums._fields)
 
 
@@ -172,11 +175,14 @@ class Motion(Differentiable):
 
     def _sums_of_task(self, model: OptionsModel, obs: Tensor, *rest: Tensor) -> Sums:
         """In pieces, since a step has many times more features than observed values."""
-        pieces = list(zip(*(x.split(PIECE) for x in (obs, *rest)), strict=True))
+        steps = obs, obs.new_ones(len(obs)), *rest
+        if len(obs) > POOLED_FROM and not rest[-1].requires_grad:
+            steps = _by_place(model, *steps)
+        pieces = list(zip(*(x.split(PIECE) for x in steps), strict=True))
         features = lru_cache(1)(lambda i: _features(model, pieces[i][0]))
-        visits = sum(features(i).sum(0) for i in range(len(pieces)))
+        visits = sum((features(i) * each[1][:, None]).sum(0) for i, each in enumerate(pieces))
         total: Sums | None = None
-        for i, (_, moved, shares, tail, weight) in enumerate(pieces):
+        for i, (_, _, moved, shares, tail, weight) in enumerate(pieces):
             # Some `patience` steps count at one place, or being stuck would drown all the rest.
             crowd = features(i) @ visits / self.patience if _bumps(model) else 0 * tail[:, 0]
             new = sums_of(features(i), moved, shares, tail, weight, 1 / (1 + crowd))
@@ -231,6 +237,28 @@ def _features(model: OptionsModel, obs: Tensor) -> Tensor:
     features = model.high_level.features(obs)
     features = features * (features.abs() > 1e-6)
     return pad(features, (0, 1), value=1.0) if "bias_0" in model.high_level.stored else features
+
+
+def _by_place(model: OptionsModel, *steps: Tensor) -> tuple[Tensor, ...]:
+    """Fewer rows with nearly the same sums, each with the number of steps that it stands for."""
+    obs, _, *parts, weight = steps
+    if (bumps := _bumps(model)) is None:
+        return steps
+    columns = model.architecture.observation.columns(*bumps.fields)
+    places = obs[:, columns].double()
+    cell = torch.zeros(len(obs), dtype=torch.long)
+    for axis in (FINER * places / places.new_tensor(bumps.spacing)).floor().T:
+        ranks = axis.unique(return_inverse=True)[1]
+        cell = (cell * len(obs) + ranks).unique(return_inverse=True)[1]
+    counts, sizes = cell.bincount(), [part.shape[1] for part in parts]
+    if len(counts) * (each := sum(sizes)) > len(obs) / 2:
+        return steps
+    centres = obs.new_zeros(len(counts), obs.shape[1])
+    centres[:, columns] = torch.stack([cell.bincount(x) / counts for x in places.T], 1).to(obs)
+    rows = pooled(torch.cat(parts, 1), weight, cell).flatten(0, 1)
+    standing_for = (counts / each).to(obs).repeat_interleave(each)
+    ones = torch.ones_like(standing_for)
+    return centres.repeat_interleave(each, 0), standing_for, *rows.split(sizes, 1), ones
 
 
 def _by_field(layout: Architecture, moves: Tensor) -> dict[str, Tensor]:

@@ -52,6 +52,18 @@ def sums_of(
     )
 
 
+def pooled(x: Tensor, weights: Tensor, group: Tensor) -> Tensor:
+    """For each group of x [N, D], D rows with the same weighted sum of x xᵀ: [G, D, D]."""
+    columns = x.T.double().contiguous()
+    moments = columns.new_zeros(int(group.max()) + 1, len(columns), len(columns))
+    for i, column in enumerate(columns):
+        weighted = weights * column
+        for j in range(i + 1):
+            moments[:, i, j] = group.bincount(weighted * columns[j])
+    sizes, axes = torch.linalg.eigh(moments)  # It reads only the lower triangle.
+    return (axes * sizes.clamp(min=0).sqrt()[:, None]).mT.to(x)
+
+
 def usual_moves(sums: Tensor, options: int) -> Tensor:
     """Each option's movement in a step once it has taken over, [K, D], from `Sums.moves`."""
     penalty = 1e-3 * torch.eye(options).to(sums)
