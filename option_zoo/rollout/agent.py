@@ -31,11 +31,13 @@ class Agent(Protocol):
 
 
 class ActorWrapper:
-    """An agent that chooses options in its own way, and leaves the acting to `actor`."""
+    """An agent that chooses options in its own way. By default it leaves the acting to `actor`."""
 
     def __init__(self, actor: Actor) -> None:
         self.actor = actor
         self.observation, self.action = actor.observation, actor.action
         self.option_count, self.recalled = actor.option_count, actor.recalled
         self.for_env, self.remember = actor.for_env, actor.remember
-        self.act = actor.act
+
+    def act(self, seen: Array, option: Array) -> Array:
+        return self.actor.act(seen, option)
