@@ -88,7 +88,8 @@ def test_a_replay_a_log_that_names_its_options_and_a_policy_that_has_read_it():
     expected = json.loads((FOURTH / "expected.json").read_text())["controller_return"]
     result = evaluate_onnx(FOURTH / "controller.onnx", Corridor(), episodes=2)
     assert result.mean_return == pytest.approx(expected, abs=1e-3)
-    updated = load_policy(FOURTH / "policy-general").update(FOURTH / "log.csv")
+    with pytest.warns(OptionZooWarning, match="They are stored with it"):
+        updated = load_policy(FOURTH / "policy-general").update(FOURTH / "log.csv")
     with pytest.warns(OptionZooWarning, match="learned from before"):
         stored = load_policy(FOURTH / "policy-after-log").update(FOURTH / "log.csv")
     assert updated.history == stored.history

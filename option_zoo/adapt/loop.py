@@ -201,7 +201,8 @@ class _Run(Generic[P]):
         before, after = self._monitor.measured(traits)
         failure = report.failure(before if reason else after, self._monitor.every)
         kept = reason and f"Adapting keeps the starting policy, since {reason}."
-        if traits.guarded and unchanged(self._start.hierarchy, self._policy.hierarchy):
+        gathering = traits.guarded and (traits.needs_trials or not self._monitor.every)
+        if gathering and unchanged(self._start.hierarchy, self._policy.hierarchy):
             kept = "The budget was too small to change the policy."
         summary = " ".join(filter(None, [failure, kept, report.comparison(before, after)]))
         if not self._diagnostics.report(traits, self._doubt) and (failure or kept):

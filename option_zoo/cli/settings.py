@@ -19,6 +19,7 @@ from pydantic_core import to_jsonable_python
 
 from option_zoo.base import OptionZooError, Schema, suggest
 from option_zoo.cli.arguments import Json, report
+from option_zoo.runtime.spec.parts import Feature, Network, Termination
 
 WIDTH = 100
 
@@ -47,7 +48,6 @@ def settings(
 def schemas() -> dict[str, dict[str, type[Schema]]]:
     """All that has settings, by its name, under a title for its sort."""
     from option_zoo.methods import METHODS
-    from option_zoo.runtime.spec.parts import Feature, Network, Termination
     from option_zoo.training.base.trainer import Phase
     from option_zoo.training.run.recipe import Recipe
 
