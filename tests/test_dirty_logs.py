@@ -116,7 +116,7 @@ def test_torn_and_garbled_rows(quoting, ant, tmp_path):
     lines[30] = lines[30][:90]
     lines[40] = lines[40][: -9 - 5 * quoting]  # Within the reward.
     lines[60] = lines[60][:70] + lines[61]
-    lines[150] = b"\xff\xfe junk"
+    lines[150] = b"\xff\x81 junk"
     lines[-1] = lines[-1][:200] + bytes(300)
     (tmp_path / "a.csv").write_bytes(b"\n".join(lines))
     (tmp_path / "b.csv").write_bytes(lines[0])
@@ -134,9 +134,10 @@ def test_a_long_file_is_read_in_blocks_to_the_same_steps(ant, tmp_path, monkeypa
     assert_same(read(tmp_path / "a.csv", policy), read(frame, policy))
 
 
-def test_nuls_after_the_last_whole_row_cost_no_step(ant, tmp_path):
+def test_nuls_after_a_whole_row_cost_no_step(ant, tmp_path):
     policy, frame = ant
-    (tmp_path / "a.csv").write_bytes(frame.to_csv().encode() + bytes(4096))
+    before, after = frame[:100].to_csv().encode(), frame[100:].to_csv(header=False).encode()
+    (tmp_path / "a.csv").write_bytes(before + bytes(4096) + after + bytes(4096))
     assert_same(read(tmp_path / "a.csv", policy), read(frame, policy))
 
 

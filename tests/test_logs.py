@@ -259,6 +259,14 @@ def test_our_own_log_is_read_whatever_the_keys_are(keys, tmp_path):
         np.testing.assert_allclose(steps.actions, ran.actions, atol=1e-6)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_a_column_may_have_an_accent(encoding, start, tmp_path):
+    frame = pd.read_csv(drive(start, tmp_path))
+    frame.rename(columns={"position_0": "Länge"}).to_csv(tmp_path / "a.csv", encoding=encoding)
+    found = read(tmp_path / "a.csv", start, columns={"Länge": "position"})
+    assert_same(found, read(frame, start))
+
+
 def test_logs_at_any_depth_of_a_folder_are_read(start, tmp_path):
     frame = pd.read_csv(drive(start, tmp_path))
     (day := tmp_path / "logs/week 1/day 2").mkdir(parents=True)

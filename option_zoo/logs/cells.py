@@ -92,7 +92,7 @@ def numbers(cells: Cells, name: str, names: Names, label: str) -> Array:
     blank = 0.0 if name in FLAGS else np.nan
 
     def parse(text: str) -> float:
-        text = unicodedata.normalize("NFKC", text).strip().strip("\0\x1a")
+        text = unicodedata.normalize("NFKC", text).strip().strip("\x1a")
         if name and _AMBIGUOUS.fullmatch(text):
             raise OptionZooError(
                 f"{label} has {text[:-4]} and {text[-3:]} in one cell of {name}, parted by a mark "

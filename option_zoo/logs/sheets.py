@@ -90,7 +90,7 @@ def has_header(path: Path, names: Names) -> bool:
 def read_csv(path: Path, names: Names) -> Table | None:
     """None if it has no rows."""
     texts = blocks(path)
-    if not (top := next(texts, "")).strip("\0\ufeff \n"):
+    if not (top := next(texts, "")).strip("\ufeff \n"):
         return None
     if (header := find_header(top, names)) is None:
         raise OptionZooError(
@@ -136,7 +136,7 @@ def _read_block(text: str, header: Header, sheet: _Sheet) -> tuple[Table, Array,
         widths = np.full(len(values), width)
         widths[odd] = [lines[row].count(separator) + 1 for row in odd]
         for row in np.flatnonzero(unread):
-            idle[row] = not lines[row].replace(separator, "").strip("\0\x1a \t")
+            idle[row] = not lines[row].replace(separator, "").strip("\x1a \t")
         torn = _torn(widths, idle, overlong, sheet)
         for row in np.flatnonzero(np.isnan(values).all(1) & ~idle):
             repeated[row] = _repeats_header(lines[row], separator, sheet)

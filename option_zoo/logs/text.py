@@ -54,6 +54,8 @@ def blocks(path: Path) -> Iterator[str]:
             decode = codecs.getincrementaldecoder(encoding_of(_sample(data)))("replace")
             decoder = io.IncrementalNewlineDecoder(decode, translate=True)
         text = rest + decoder.decode(data)
+        if "\0" in text:  # A power loss leaves a run of them, after which a new line begins.
+            text = re.sub("\0{2,}", "\n", text).replace("\0", "")
         end = text.rfind("\n") + 1
         if '"' in text and text.count('"', 0, end) % 2:  # A cell may go on in the next block.
             start = text.rfind("\n", 0, text.rfind('"', 0, end)) + 1
@@ -68,7 +70,7 @@ def blocks(path: Path) -> Iterator[str]:
 
 def _sample(data: bytes) -> bytes:
     """Its start, up to the end of a character."""
-    end = len(data[:_SAMPLE].rstrip(b"\0")) // 4 * 4
+    end = len(data[:_SAMPLE]) // 4 * 4
     while end > 4 and data[end - 1] >= 0x80:
         end -= 4
     return data[:end]

@@ -3,6 +3,7 @@
 The parsers themselves take minutes, gigabytes or the whole process on small, crafted inputs.
 """
 
+import io
 import json
 import math
 import re
@@ -21,7 +22,7 @@ LARGEST_WEIGHTS = 256 * 2**20
 LARGEST_HEADER = 2**20  # The table of contents of a safetensors file.
 DEEPEST = 32  # Brackets within brackets, or parts of a dotted key.
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]  # The first two need a byte-order mark.
 
 # No pattern can backtrack, so each takes time in proportion to the text.
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -59,20 +60,20 @@ def read_text(path: Path, limit: int | None = None) -> str:
 
 
 def encoding_of(data: bytes) -> str:
-    """Of text that a person's own tools saved."""
+    """The first that fits. To choose by how usual the text looks would garble some UTF-8."""
     import charset_normalizer
 
-    found = charset_normalizer.from_bytes(
-        data, threshold=1, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
-    return found.encoding if found else "utf_8"
+    fitting = charset_normalizer.from_bytes(
+        data, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    return min((each.encoding for each in fitting), key=_ENCODINGS.index, default="utf_8")
 
 
 def read_typed(path: Path) -> str:
     """A small file that a person wrote, in whichever encoding their editor chose."""
     data = read_bytes(path, LARGEST_TOML)
     try:
-        return data.decode(encoding_of(data)).removeprefix("\ufeff")
+        return io.TextIOWrapper(io.BytesIO(data), encoding_of(data)).read().removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         raise OptionZooError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from None
 
@@ -120,7 +121,11 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         data = tomllib.loads(text)
     except ValueError as error:
-        raise OptionZooError(f"{path} is not valid TOML: {error}.") from None
+        problem = f"{path} is not valid TOML: {error}."
+        if place := re.search(r"\(at line (\d+), column \d+\)$", str(error)):
+            line = text.split("\n")[int(place[1]) - 1]
+            problem += f" That line is {line!a:.120}."  # This shows a no-break space, too.
+        raise OptionZooError(problem) from None
     level: list[Any] = [data]
     for _ in range(DEEPEST + 1):  # Dotted keys and brackets may each be few, and many together.
         tables = (x.values() if isinstance(x, dict) else x for x in level)
