@@ -124,14 +124,15 @@ class Steps:
         finals = stops + linked[stops]  # Else a log has nothing nearer to a final state.
         outcomes = np.where(self._final[finals], finals, stops)
 
+        values = table.values if kept.sum() == len(table) else table.values[rows[kept]]
         episodes = Episodes(
-            observations=observations(table, rows[kept], self._names, layout),
-            actions=layout.action.recorded(table.values[rows[kept], len(self._names.read) : -1]),
+            observations=observations(values, self._names, layout),
+            actions=layout.action.recorded(values[:, len(self._names.read) : -1]),
             options=options[kept],
             decided=decided[kept] | starts,
             rewards=self.rewards[kept],
             lengths=np.bincount(starts.cumsum() - 1),
-            final_observations=observations(table, rows[finals], self._names, layout),
+            final_observations=observations(table.values[rows[finals]], self._names, layout),
             ended_by_task=self._terminated[outcomes],
             out_of_budget=~(self._ended[outcomes] & opening[kept][starts]),
             infos=self._infos(kept),
@@ -148,11 +149,11 @@ class Steps:
         return []
 
 
-def observations(table: Table, rows: Array, names: Names, layout: Architecture) -> Array:
-    """A value that no network reads is 0."""
-    read = table.values[rows, : len(names.read)]
+def observations(values: Array, names: Names, layout: Architecture) -> Array:
+    """From rows of a table's `values`. One that no network reads is 0."""
+    read = values[:, : len(names.read)]
     if len(names.read) == layout.observation.size:
         return read
-    found = np.zeros((len(rows), layout.observation.size), np.float32)
+    found = np.zeros((len(values), layout.observation.size), np.float32)
     found[:, names.read] = read
     return found

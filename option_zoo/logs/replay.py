@@ -62,7 +62,7 @@ def _sample(table: Table, damage: Damage, names: Names, policy: Weighted) -> Epi
     if len(rows := np.flatnonzero(usable)[:MOST_ROWS]) < LEAST_ROWS:
         return None
     lengths = np.unique(start[rows], return_counts=True)[1]
-    seen = observations(table, rows, names, layout)
+    seen = observations(table.values[rows], names, layout)
     return Episodes(
         observations=seen,
         actions=layout.action.recorded(table.values[rows, len(names.read) : -1]),

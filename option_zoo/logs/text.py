@@ -30,7 +30,7 @@ OPENERS: dict[str, Callable[..., Any]] = {
     ".zst": zstd.open,
     ".zstd": zstd.open,
 }
-BLOCK = 4 * 2**20  # Bytes.
+BLOCK = 8 * 2**20  # Bytes.
 TOP = 2000  # The header is among so many first lines.
 LONGEST_CELL = 100  # Lines.
 
