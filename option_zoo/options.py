@@ -8,11 +8,15 @@ import gymnasium as gym
 
 from option_zoo.base import OptionZooError, whole_number
 from option_zoo.base.paths import Source, user_path
-from option_zoo.base.process import torch_defaults
+from option_zoo.base.process import own_settings, torch_defaults
 from option_zoo.importers.skill import SingleOption
-from option_zoo.policy import Adaptable
+from option_zoo.planning.plan import Job, plan
+from option_zoo.planning.rewards import Reward
+from option_zoo.planning.survey import STEPS, survey
+from option_zoo.policy import Adaptable, Policy
 from option_zoo.rollout.binding import bind
 from option_zoo.rollout.fitting import Accepted
+from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.rollout.option_env import OptionEnv
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.spec.config import Config
@@ -65,6 +69,60 @@ class Options(Adaptable):
         accepted = Accepted(control_period, action_limits)
         bound = bind(self.config, self.hierarchy, env, options_only=True, accepted=accepted)
         return OptionEnv(env, bound.hierarchy, deterministic)
+
+    def survey(
+        self,
+        env: AnyEnv,
+        *,
+        steps: int = STEPS,
+        hold: int | None = None,
+        seed: int = 0,
+        action_limits: str | None = None,
+    ) -> "Options":
+        """A copy with a skill model, which says how each option moves the robot, for `plan`.
+
+        Args:
+            env: The robot on an open floor. It must observe `achieved_goal` or `position` and, if
+                the options move it in its own frame, `heading`. Its rewards are not read.
+            steps: The budget, which is spent on options that are chosen at random.
+            hold: The steps that a plan's decisions are to last. By default, those of 0.24 s.
+            seed: Seeds the resets and the choices.
+            action_limits: As for `adapt`.
+        """
+        accepted = Accepted(None, action_limits)
+        bound = bind(self.config, self.hierarchy, env, options_only=True, accepted=accepted)
+        with own_settings():
+            skills = survey(bound.hierarchy, env, steps, hold, whole_number("seed", seed))[0]
+        return Options(self.config.replace(skills=skills), self.hierarchy, self._documents)
+
+    def plan(
+        self,
+        env: AnyEnv,
+        *,
+        walls: Source | None = None,
+        clearance: float | None = None,
+        reward: Reward | None = None,
+        bounds: tuple[Any, Any] | None = None,
+        action_limits: str | None = None,
+    ) -> Policy:
+        """A policy that is worked out from the skill model. `env` is never reset or stepped.
+
+        It goes to `desired_goal`, faces `desired_heading` if that is observed, and stays there.
+
+        Args:
+            env: Gives the spaces. It must observe what `survey` needs.
+            walls: The YAML file of a ROS map, beside its image. The policy goes round its walls.
+            clearance: How far the robot's centre is to keep from them. By default, its radius.
+            reward: What to earn, in place of going to the goal: each step's reward from
+                `(now, after)`, which map the fields of the pose and the goal to arrays.
+            bounds: `(low, high)` of the positions that matter to a `reward` that reads no goal.
+            action_limits: As for `adapt`.
+        """
+        accepted = Accepted(None, action_limits)
+        bound = bind(self.config, self.hierarchy, env, options_only=True, accepted=accepted)
+        job = Job(None if walls is None else user_path(walls), clearance, reward, bounds)
+        with own_settings():
+            return Policy(*plan(bound.config, bound.hierarchy, job))
 
     def action_distribution(self, obs: Any) -> "Distribution":
         """Each option's distribution over actions, with batch shape [observations, options]."""

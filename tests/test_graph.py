@@ -173,7 +173,7 @@ def test_what_the_method_cannot_do_is_refused(mapped):
         steady_speeds(dense).adapt(dense, steps=20, method="graph")
     with pytest.warns(option_zoo.OptionZooWarning, match="budget was too small"):
         steady_speeds(dense).adapt(dense, steps=20, method=Graph(goal_radius=0.2))
-    with pytest.raises(OptionZooError, match="only the method 'graph'"):
+    with pytest.raises(OptionZooError, match="Use the method 'graph'"):
         mapped.adapt(point_maze(), method="gradient")
     with pytest.raises(OptionZooError, match="cannot learn from logs"):
         mapped.update("log.csv", method="graph")

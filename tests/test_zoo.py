@@ -70,7 +70,12 @@ def test_the_newest_version_comes_from_the_committed_recipe(name):
 @pytest.mark.parametrize("source", [each for each in ZOO if each != "antmaze-famp-3opt@v2"])
 def test_the_weights_come_from_one_clean_commit(source):
     """A released version never changes, so the one exception has to stay."""
-    assert re.fullmatch(r"[0-9a-f]{12}", load(source).config.provenance.commit)
+    config = load(source).config
+    first, *later = config.provenance.commit.split("+")
+    assert all(re.fullmatch(r"[0-9a-f]{12}", each) for each in (first, *later))
+    if later:  # Then it only extends the version before it by a measurement.
+        before = load(f"{config.name}@v{config.version - 1}").config
+        assert (before.weights_sha256, before.provenance.commit) == (config.weights_sha256, first)
 
 
 @pytest.mark.parametrize("source", ZOO)

@@ -9,7 +9,7 @@ import typer
 
 from option_zoo.base import OptionZooError
 from option_zoo.base.errors import OptionZooWarning, printable
-from option_zoo.cli import bring, browse, deploy, learn, settings, share, use, watch
+from option_zoo.cli import bring, browse, deploy, learn, planning, settings, share, use, watch
 
 app = typer.Typer(
     help="Trained hierarchical-RL skills, and the runtime that puts them to work.",
@@ -22,6 +22,8 @@ app.command("import")(bring.import_policies)
 for command in (
     browse.info,
     settings.settings,
+    planning.survey,
+    planning.plan,
     use.adapt,
     use.evaluate,
     learn.benchmark,

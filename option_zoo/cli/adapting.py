@@ -50,7 +50,12 @@ def reading(columns: list[str] | None, reward: str | None) -> dict[str, Any]:
     pairs = [each.rpartition("=") for text in columns or () for each in words(text)]
     if not all(yours for yours, _, _ in pairs):
         raise OptionZooError(f"--columns takes YOURS=OURS, as in x=position_0, not {columns}.")
-    function = imported(reward) if reward and ":" in reward else None
-    if reward and function is None:
-        raise OptionZooError(f"--reward takes MODULE:FUNCTION, and found none at {reward!r}.")
-    return {"columns": {a.strip(): b.strip() for a, _, b in pairs} or None, "reward": function}
+    named = {yours.strip(): ours.strip() for yours, _, ours in pairs}
+    return {"columns": named or None, "reward": reward_from(reward)}
+
+
+def reward_from(flag: str | None) -> Any:
+    function = imported(flag) if flag and ":" in flag else None
+    if flag and function is None:
+        raise OptionZooError(f"--reward takes MODULE:FUNCTION, and found none at {flag!r}.")
+    return function

@@ -8,6 +8,7 @@ import typer
 from option_zoo.cli.arguments import Json, Source, columns, records, report
 from option_zoo.cli.deploy import describe_controller, is_controller, read_metadata
 from option_zoo.rollout.columns import described_runs
+from option_zoo.runtime.spec.config import Config
 from option_zoo.storage.card import describe_parts, score_rows
 from option_zoo.storage.folder import read_config
 from option_zoo.storage.results import read_results
@@ -34,6 +35,17 @@ def list_checkpoints(
     report(data, json, columns(rows) or f"No checkpoint matches {pattern!r}.")
 
 
+def skill_rows(config: Config) -> list[list[str]]:
+    if (skills := config.skills) is None:
+        return []
+    speeds = zip(
+        config.architecture.option_names,
+        skills.velocities(config.robot.control_period),
+        strict=True,
+    )
+    return [["skill model", skills.describe()], *([f"  {name}", text] for name, text in speeds)]
+
+
 def info(source: Source, json: Json = False) -> None:
     """Describe a checkpoint, a saved policy or an exported .onnx file."""
     if is_controller(source):
@@ -58,6 +70,7 @@ def info(source: Source, json: Json = False) -> None:
         ["control period", f"{p:g} s" if (p := config.robot.control_period) else "unknown"],
         *([name.lower(), f"{kind} on {reads}"] for name, kind, reads in describe_parts(layout)),
         *([f"posture {name}", x.describe()] for name, x in postures_of(config).items()),
+        *skill_rows(config),
         ["adapts by", config.method or usual],
         ["trained by", f"{origin.algorithm} on {origin.env}, {origin.steps:,} steps"],
         *([x.option, f"{x.origin}; licence: {x.license or 'not stated'}"] for x in origin.sources),

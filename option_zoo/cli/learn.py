@@ -76,6 +76,9 @@ def train(
         typer.Option("--set", metavar="KEY=VALUE", help="Override, as in phases.0.updates=10."),
     ] = None,
     init: Annotated[str | None, typer.Option(help="A checkpoint to start from.")] = None,
+    extend: Annotated[
+        str | None, typer.Option(help="A checkpoint that the first phases made: run the others.")
+    ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last snapshot.")] = False,
     allow_import: AllowImport = False,
     device: Annotated[str, typer.Option(help="Where gradients are computed, as in cuda.")] = "cpu",
@@ -89,8 +92,10 @@ def train(
     from option_zoo.training.run import runner
 
     try:
-        path, plan = runner.read_plan(recipe, seed, overrides, init)
-        result = runner.run_plan(path, plan, out, resume, init, allow_import, device, not quiet)
+        path, plan = runner.read_plan(recipe, seed, overrides, init or extend)
+        result = runner.run_plan(
+            path, plan, out, resume, init, allow_import, device, not quiet, extend
+        )
     except (KeyboardInterrupt, SystemExit):
         print(f"Stopped. --resume goes on from the snapshot in {out}.", file=sys.stderr)
         raise

@@ -9,6 +9,7 @@ import typer
 
 import option_zoo
 from option_zoo.base.paths import user_path
+from option_zoo.cli.adapting import bounds_from, fields_from, method_from, reading
 from option_zoo.cli.arguments import (
     ActionLimits,
     AllowImport,
@@ -114,8 +115,6 @@ def adapt(
     json: Json = False,
 ) -> None:
     """Learn a high-level policy for a task, or adapt a saved policy further."""
-    from option_zoo.cli.adapting import bounds_from, fields_from, method_from, reading
-
     check_replaceable(out := user_path(out), "policy")
     start = option_zoo.load_policy(source)
     how = method_from(start, method, method_arg)

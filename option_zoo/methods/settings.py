@@ -41,9 +41,9 @@ class MethodSettings(Schema):
         """Raise `Misfit` for a hierarchy that the method cannot adapt."""
         if layout.chooser.stored(layout):
             raise Misfit(
-                f"This policy follows a {layout.chooser.kind}, which only the method "
-                f"{layout.chooser.kind!r} can extend. Replace it by the method 'general', or "
-                "start again from the checkpoint."
+                f"This policy follows a {layout.chooser.kind}, which the method {self.name!r} "
+                "cannot change. Use the method 'graph' or 'general', or start again from the "
+                "checkpoint."
             )
 
     def start(self, policy: PolicyView, task: Task, seed: int) -> Learner:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from option_zoo.base import Array
 from option_zoo.runtime.features import Difference
-from option_zoo.runtime.routes import Routes
+from option_zoo.runtime.routes import Routes, nearest_point
 from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
 from option_zoo.runtime.spec.parts import Chooser, Layout, Stored, register
 
@@ -18,39 +18,31 @@ ESCAPE = 1e6
 Distance = Annotated[float, Field(gt=0, lt=1e9)]
 
 
-@register
-class Places(Chooser):
-    """A graph of places. The high-level policy sees its next waypoint as the field `goal`.
+class Landmarks(Chooser):
+    """A graph of places. The high-level policy sees where to head next as the field `goal`.
 
-    Distances are in the units of `position`. See `escape` for the last three.
+    Distances are in the units of `position`.
     """
 
-    kind: Literal["graph"] = "graph"
     position: str = "achieved_goal"
     goal: str = "desired_goal"
     landmarks: int = Field(1, ge=1, le=MOST_LANDMARKS)
     edges: int = Field(0, ge=0, le=100 * MOST_LANDMARKS)
     spacing: Distance
     lookahead: Distance
-    spot_radius: Distance
-    patience: int = Field(ge=1, le=10**6)
-    escape: int = Field(ge=1, le=10**6)
 
     def _columns(self, layout: Layout) -> list[list[int]]:
         return [layout.observation.columns(name) for name in (self.position, self.goal)]
 
-    def slots(self, layout: Layout) -> dict[str, int]:
-        offset = Difference(fields=(self.goal, self.position))
+    def _dimensions(self, layout: Layout) -> int:
+        """Of its positions. Raises ValueError on a misfit."""
         if not {self.goal, self.position} <= set(layout.high_level.fields):
             raise ValueError(
                 f"a graph needs a high level that reads {self.goal} and {self.position}"
             )
-        if offset.size(layout) > 100:
+        if (size := Difference(fields=(self.goal, self.position)).size(layout)) > 100:
             raise ValueError("a graph's positions may have 100 values at most")
-        return {"spot": offset.size(layout), "decisions": 1, "turn": 1}
-
-    def slot_limits(self, layout: Layout) -> dict[str, tuple[Any, Any]]:
-        return {"decisions": (-self.escape, self.patience), "turn": (0, layout.count - 1)}
+        return size
 
     def stored(self, layout: Layout) -> dict[str, Stored]:
         def flaw(edges: Array) -> str | None:
@@ -68,24 +60,59 @@ class Places(Chooser):
         return self.landmarks**2
 
     def view(self, ops: Ops, layout: Layout, tensors: Tensors) -> Function:
-        """Routes are found when they are first needed. Only an export works out all of them."""
         routes = Routes(tensors["points"], tensors["edges"], self.lookahead)
         columns, size = self._columns(layout), layout.observation.size + layout.recalled
         order = np.arange(size)
         order[columns[1]] = size + np.arange(len(columns[1]))
         position, goal, reorder = map(ops.columns, (*columns, order.tolist()))
+        aim = self._aim(ops, routes, tensors)
+        return lambda seen: reorder(ops.concat([seen, aim(position(seen), goal(seen))]))
 
-        def waypoints(here: Value, there: Value) -> Value:
-            if not ops.traced:
-                found = [routes.waypoint(*pair)[0] for pair in zip(here, there, strict=True)]
-                return np.reshape(found, there.shape).astype(there.dtype)
-            table = routes.table()[..., None].astype(np.int32)  # TensorRT has no int16.
-            ends = (_nearest(ops, routes.points, x) for x in (here, there))
-            ahead = ops.look_up(table)(*ends)  # −1: straight for the goal.
-            point = ops.look_up(routes.waypoints[None])(ahead, ops.constant([0]))
-            return ops.where(ahead < 0, there, point)
+    def _aim(self, ops: Ops, routes: Routes, tensors: Tensors) -> Function:
+        """f(position, goal): what is shown in the goal's place."""
+        raise NotImplementedError
 
-        return lambda seen: reorder(ops.concat([seen, waypoints(position(seen), goal(seen))]))
+    def example(
+        self, rng: np.random.Generator, layout: Layout, tensors: Tensors, obs: Array
+    ) -> None:
+        """Among the landmarks, and for long enough to stall."""
+        for columns, stay in zip(self._columns(layout), (len(obs) // 4, 1), strict=True):
+            places = rng.choice(tensors["points"], len(obs) // stay)
+            obs[:, columns] = rng.normal(places, self.spacing / 2).repeat(stay, 0)
+
+    def draw(self, axes: Any, layout: Layout, tensors: Tensors, final: Array) -> None:
+        if (points := tensors["points"][:, :2]).shape[1] == 2:
+            lines = np.pad(
+                points[tensors["edges"]], [(0, 0), (0, 1), (0, 0)], constant_values=np.nan
+            )
+            axes.plot(*lines.reshape(-1, 2).T, color="#CCCCCC", lw=0.5, zorder=1)
+            axes.scatter(*points.T, s=3, color="#888888")
+            axes.plot(*final[:, self._columns(layout)[1][:2]].T, "k*", zorder=5)
+
+
+@register
+class Places(Landmarks):
+    """The places that were visited. See `escaper` for its own three settings."""
+
+    kind: Literal["graph"] = "graph"
+    spot_radius: Distance
+    patience: int = Field(ge=1, le=10**6)
+    escape: int = Field(ge=1, le=10**6)
+
+    def slots(self, layout: Layout) -> dict[str, int]:
+        return {"spot": self._dimensions(layout), "decisions": 1, "turn": 1}
+
+    def slot_limits(self, layout: Layout) -> dict[str, tuple[Any, Any]]:
+        return {"decisions": (-self.escape, self.patience), "turn": (0, layout.count - 1)}
+
+    def _aim(self, ops: Ops, routes: Routes, tensors: Tensors) -> Function:
+        following, waypoint = routes.following(ops), ops.look_up(routes.waypoints[None])
+
+        def aim(position: Value, goal: Value) -> Value:
+            ahead = following(*(nearest_point(ops, routes.points, x) for x in (position, goal)))
+            return ops.where(ahead < 0, goal, waypoint(ahead, ahead * 0))
+
+        return aim
 
     def build(self, ops: Ops, layout: Layout) -> Function:
         position, goal = map(ops.columns, self._columns(layout))
@@ -126,27 +153,5 @@ class Places(Chooser):
         stalled, following = made >= self.patience, where(turn + 1 < count, turn + 1, 0)
         return where(stalled, -self.escape, made), where(stalled, following, turn)
 
-    def example(
-        self, rng: np.random.Generator, layout: Layout, tensors: Tensors, obs: Array
-    ) -> None:
-        """Among the landmarks, and for long enough to stall."""
-        for columns, stay in zip(self._columns(layout), (len(obs) // 4, 1), strict=True):
-            places = rng.choice(tensors["points"], len(obs) // stay)
-            obs[:, columns] = rng.normal(places, self.spacing / 2).repeat(stay, 0)
-
-    def draw(self, axes: Any, layout: Layout, tensors: Tensors, final: Array) -> None:
-        if (points := tensors["points"][:, :2]).shape[1] == 2:
-            lines = np.pad(
-                points[tensors["edges"]], [(0, 0), (0, 1), (0, 0)], constant_values=np.nan
-            )
-            axes.plot(*lines.reshape(-1, 2).T, color="#CCCCCC", lw=0.5, zorder=1)
-            axes.scatter(*points.T, s=3, color="#888888")
-            axes.plot(*final[:, self._columns(layout)[1][:2]].T, "k*", zorder=5)
-
     def describe(self) -> list[tuple[str, str, str]]:
         return [("Waypoints", f"graph of {self.landmarks} places", self.goal)]
-
-
-def _nearest(ops: Ops, points: Array, x: Value) -> Value:
-    gaps = [ops.columns([axis])(x) - ops.constant(each) for axis, each in enumerate(points.T)]
-    return ops.pick(sum((gap * gap for gap in gaps), ops.constant(0)) * -1, None)

@@ -6,10 +6,17 @@ import numpy as np
 import scipy  # It loads each of its parts at their first use.
 
 from option_zoo.base import Array
+from option_zoo.runtime.spec.ops import Function, Ops, Value
 
 
 def squared_distances(points: Array, position: Array) -> Array:
     return np.square(points.T - position[:, None], order="C").sum(0)
+
+
+def nearest_point(ops: Ops, points: Array, x: Value) -> Value:
+    """The index of the nearest of `points` to each row of x."""
+    gaps = [ops.columns([axis])(x) - ops.constant(each) for axis, each in enumerate(points.T)]
+    return ops.pick(sum((gap * gap for gap in gaps), ops.constant(0)) * -1, None)
 
 
 class Routes:
@@ -54,16 +61,23 @@ class Routes:
         """
         return np.stack([self._towards(aim)[0] for aim in range(len(self.points))])
 
-    def _look_up(self, position: Array, goal: Array) -> tuple[int, float]:
-        aim, here = self.nearest(goal), self.nearest(position)
+    def following(self, ops: Ops) -> Function:
+        """f(landmark, aim): their entry of `table`. Only an export works out the whole of it."""
+        if ops.traced:
+            return ops.look_up(self.table()[..., None].astype(np.int32))  # TensorRT has no int16.
+        return lambda here, aim: np.array(
+            [self._row(a)[0][[h]] for h, a in zip(here.flat, aim.flat, strict=True)], np.intp
+        ).reshape(-1, 1)
+
+    def _row(self, aim: int) -> tuple[Array, Array]:
         if aim not in self._rows:
             if len(self._rows) >= 256:
                 self._rows.clear()
             self._rows[aim] = self._towards(aim)
-        ahead, distance = self._rows[aim]
-        return ahead[here], distance[here]
+        return self._rows[aim]
 
     def waypoint(self, position: Array, goal: Array) -> tuple[Array, float]:
         """Where to head, and the length of the way from the nearest landmark to the goal's."""
-        ahead, distance = self._look_up(position, goal)
+        here = self.nearest(position)
+        ahead, distance = (each[here] for each in self._row(self.nearest(goal)))
         return goal if ahead < 0 else self.waypoints[ahead], distance

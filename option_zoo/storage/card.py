@@ -145,6 +145,8 @@ def _options(config: Config, words: CardText, results: Results | None) -> str:
     columns = {"Option": list(names)}
     if len(words.options) == len(names):
         columns["What it does"] = list(words.options)
+    if config.skills:
+        columns["Skill model"] = config.skills.velocities(config.robot.control_period)
     ending = ""
     if results and results.runs:
         first = results.runs[0].group

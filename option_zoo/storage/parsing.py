@@ -13,6 +13,8 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from option_zoo.base import OptionZooError
 
 # In bytes. The zoo's largest are about a hundredth of these.
@@ -133,6 +135,23 @@ def read_toml(path: Path) -> dict[str, Any]:
     if level:
         raise OptionZooError(f"{path} is nested too deeply: the limit is {DEEPEST} levels.")
     return data
+
+
+def read_yaml(path: Path) -> Any:
+    text = read_typed(path)
+    try:
+        depth = 0
+        for event in yaml.parse(text, yaml.SafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > DEEPEST:
+                raise OptionZooError(f"{path} is nested too deeply: the limit is {DEEPEST} levels.")
+            if isinstance(event, yaml.AliasEvent):  # A few lines of them can stand for gigabytes.
+                raise OptionZooError(f"{path} uses the alias *{event.anchor:.60}. Write it out.")
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError) as error:
+        problem = " ".join(str(error).split())
+        raise OptionZooError(f"{path} is not valid YAML: {problem:.300}") from None
 
 
 def as_text(cell: str) -> str:

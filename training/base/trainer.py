@@ -14,6 +14,7 @@ from option_zoo.base.schema import Kinds
 from option_zoo.learning.model.hierarchy import OptionsModel
 from option_zoo.methods.settings import MethodSettings
 from option_zoo.runtime.hierarchy import part_of, prefixed
+from option_zoo.runtime.spec.skills import SkillModel
 
 from .family import Family, Task
 from .symmetry import Symmetry
@@ -28,6 +29,7 @@ class Phase(Schema):
 
     kinds: ClassVar[Kinds["Phase"]] = Kinds()
     trains_options: ClassVar[bool] = True
+    comes_last: ClassVar[bool] = False  # It measures the options, which must not change afterwards.
 
     updates: PositiveInt
     env_kwargs: dict[str, Any] = Field(default_factory=dict)
@@ -67,6 +69,7 @@ class Context:
     team: Team = field(default_factory=Team)
     symmetry: Symmetry | None = None
     other_rules: tuple[MethodSettings, ...] = ()
+    skills: SkillModel | None = None
 
     def check_fields(self, *names: str, label: str = "field") -> None:
         known = self.model.architecture.observation.fields

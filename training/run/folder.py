@@ -18,6 +18,7 @@ from torch import Tensor
 
 from option_zoo.base import OptionZooError, Schema, parse
 from option_zoo.learning.model.hierarchy import as_arrays, as_tensors
+from option_zoo.runtime.spec.skills import SkillModel
 from option_zoo.storage.atomic import check_writable, write_file, writing
 from option_zoo.storage.folder import LOG, RECIPE, check_replaceable
 from option_zoo.storage.parsing import read_bytes, read_toml
@@ -37,6 +38,7 @@ class Position(Schema):
     phase: NonNegativeInt = 0
     update: NonNegativeInt = 0
     rule: dict[str, Any] | None = None
+    skills: SkillModel | None = None
     initialised_from: str | None = None
     commits: tuple[str, ...] = ()  # Of the code that has worked on it, in order.
     log: tuple[dict[str, str | int | float | None], ...] = ()

@@ -1,5 +1,6 @@
 """What a run takes from the options that it starts from, besides their weights."""
 
+from pathlib import Path
 from typing import Any
 
 from option_zoo.base import OptionZooError
@@ -7,9 +8,11 @@ from option_zoo.rollout.names import positions
 from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.config import Config
 from option_zoo.runtime.spec.robot import Robot
+from option_zoo.storage.folder import RECIPE
 from option_zoo.storage.zoo import postures_of, sensors_of
 
-from .recipe import Recipe
+from .folder import Position, check_same_training
+from .recipe import Recipe, read_recipe
 
 
 def check_motors(start: Config, robot: Robot) -> None:
@@ -21,6 +24,26 @@ def check_motors(start: Config, robot: Robot) -> None:
             f"environment takes {list(new)}. List them in the first order there, or import the "
             "options for that environment with from_policies."
         )
+
+
+def position_after(folder: Path, start: Config, recipe: Recipe) -> Position:
+    """Where the run that made a checkpoint ended. `recipe` must be that run's, with more phases."""
+    name, origin = f"{start.name}@v{start.version}", start.provenance
+    if not 0 < (done := len(origin.phases)) < len(recipe.phases):
+        raise OptionZooError(
+            f"{name} has been through {done} phases, and the recipe has {len(recipe.phases)}. To "
+            "extend a checkpoint, add phases at the end of its own recipe."
+        )
+    old = read_recipe(folder / RECIPE)
+    same = recipe.replace(name=old.name, version=old.version, phases=recipe.phases[:done])
+    check_same_training(old, same, f"extend {name}")
+    return Position(
+        phase=done,
+        rule=start.adaptation.settings,
+        initialised_from=origin.initialised_from,
+        commits=origin.commit.split("+") if origin.commit else (),
+        log=[{"phase": i, "update": 0, **dict(each)} for i, each in enumerate(origin.phases)],
+    )
 
 
 def described(recipe: Recipe, layout: Architecture, start: Config | None) -> dict[str, Any]:

@@ -150,6 +150,8 @@ class Recipe(Schema):
         for index, phase in enumerate(self.phases):
             if max(phase.tasks, default=0) >= count:
                 raise ValueError(f"phases.{index}.tasks counts from 0 among {count} training tasks")
+            if phase.comes_last and index + 1 < len(self.phases):
+                raise ValueError(f"phases.{index}: {phase.kind} must be the last phase")
         return self
 
     def family(self, folder: Path, allow_import: bool) -> Family:

@@ -29,11 +29,12 @@ from option_zoo.storage.atomic import write_file
 from option_zoo.storage.card import render_card
 from option_zoo.storage.folder import CARD, RECIPE
 from option_zoo.storage.weights import check_tensors, digest, from_bytes, to_bytes, write_model
+from option_zoo.storage.zoo import locate
 
 from ..base.team import Team, choose_device, joined
 from ..base.trainer import TRAINERS, Context, Trainer
 from .folder import SNAPSHOT_VERSION, Position, RunFolder, check_same_training
-from .inheriting import check_motors, described
+from .inheriting import check_motors, described, position_after
 from .migrate import from_version_1
 from .provenance import provenance, with_this_commit
 from .recipe import Recipe, find_recipe, read_recipe
@@ -57,6 +58,7 @@ def train(
     resume: bool = False,
     overrides: Mapping[str, Any] | None = None,
     init: str | os.PathLike[str] | None = None,
+    extend: str | os.PathLike[str] | None = None,
     allow_import: bool = False,
     device: str | torch.device = "cpu",
     progress: bool = True,
@@ -65,17 +67,18 @@ def train(
 
     `overrides` replace values of the recipe by dotted key. `init` names a checkpoint of the same
     architecture to start from, or imported options, whose sub-policies stay as they are.
+    `extend` names one that the recipe's first phases made, and only the others are run.
     `resume` continues from the last snapshot, if there is one.
     A recipe that lies in a checkpoint imports its `module:function` only with `allow_import`.
     Gradients are computed on `device`. Under `torchrun`, the first process writes the folder.
     """
-    path, plan = read_plan(recipe, seed, overrides, init)
+    path, plan = read_plan(recipe, seed, overrides, init or extend)
     if plan.model is None:
         raise OptionZooError(
             f"{plan.name} is a flat baseline, so there are no options to return. Run it with "
             "the command `option-zoo train`."
         )
-    options = run_plan(path, plan, out, resume, init, allow_import, device, progress)
+    options = run_plan(path, plan, out, resume, init, allow_import, device, progress, extend)
     assert isinstance(options, Options)
     return options
 
@@ -100,8 +103,12 @@ def run_plan(
     allow_import: bool = False,
     device: str | torch.device = "cpu",
     progress: bool = True,
+    extend: str | os.PathLike[str] | None = None,
 ) -> Options | FlatRun:
     """`train`, for any recipe."""
+    if init is not None and extend is not None:
+        raise OptionZooError("Give a checkpoint as init or as extend, not both.")
+    init = init or extend
     if plan.model is None and init is not None:
         raise OptionZooError(f"{plan.name} has no options, so it cannot start from a checkpoint.")
     if init is None and plan.model is not None and plan.model.sub_policy.frozen:
@@ -115,7 +122,9 @@ def run_plan(
         context, robot = set_up(plan, family, team, device)
         run = _Run(plan, context, robot, folder, interrupts, progress and team.rank == 0)
         if init is not None:
-            run.start_from(load(init))
+            run.start_from(start := load(init))
+            if extend is not None:
+                run.go_to(position_after(locate(extend), start.config, plan))
         if not team.from_first(lambda: b"finished" * folder.open(plan, resume)):
             run.finish()
         if plan.model is None:
@@ -174,6 +183,11 @@ class _Run:
         origin = f"{options.name}@v{options.version} ({options.config.weights_sha256[:12]})"
         self._position = self._position.replace(initialised_from=origin)
 
+    def go_to(self, position: Position) -> None:
+        context = self._context
+        context.rule, context.skills = context.rule.replace(**position.rule or {}), position.skills
+        self._position = with_this_commit(position.replace(snapshot_version=SNAPSHOT_VERSION))
+
     def _load(self, arrays: Mapping[str, Array], problem: str) -> None:
         check_tensors(arrays, self._context.model.architecture.stored(), problem)
         self._context.model.load_state_dict(as_tensors(arrays))
@@ -206,11 +220,8 @@ class _Run:
             return {}
         position, tensors = self._folder.parse_snapshot(data)
         self._load(as_arrays(part_of(tensors, "model")), "The snapshot is damaged")
-        context.rule = context.rule.replace(**position.rule or {})
-        self._position, state = (
-            with_this_commit(position.replace(snapshot_version=SNAPSHOT_VERSION)),
-            part_of(tensors, "trainer"),
-        )
+        self.go_to(position)
+        state = part_of(tensors, "trainer")
         if position.snapshot_version == 1 and position.update:
             return from_version_1(self._recipe.phases[position.phase].kind, state)
         return state
@@ -244,7 +255,7 @@ class _Run:
         learned = (
             None if self._context.rule == self._first_rule else self._context.rule.model_dump()
         )
-        position = self._position.replace(rule=learned)
+        position = self._position.replace(rule=learned, skills=self._context.skills)
         self._context.team.from_first(lambda: self._folder.save(position, tensors))
 
     def _publish(self, folder: Path) -> None:
@@ -256,6 +267,7 @@ class _Run:
             description=recipe.description,
             architecture=hierarchy.architecture,
             robot=self._robot,
+            skills=self._context.skills,
             env=recipe.tasks.default
             or EnvRecord(id=recipe.tasks.env, kwargs=recipe.tasks.env_kwargs),
             **described(recipe, hierarchy.architecture, self._start),

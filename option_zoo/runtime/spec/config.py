@@ -9,6 +9,7 @@ from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.postures import Posture
 from option_zoo.runtime.spec.robot import Robot
 from option_zoo.runtime.spec.sensors import Sensor
+from option_zoo.runtime.spec.skills import SkillModel
 
 FORMAT_VERSION = 5  # Every folder is written in this one. All the earlier ones are read.
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
@@ -108,6 +109,7 @@ class Config(Schema):
     robot: Robot
     sensors: dict[str, Sensor] = Field(default_factory=dict)  # By field.
     postures: dict[str, Posture] | None = None  # By name. None leaves them to `postures_of`.
+    skills: SkillModel | None = None
     env: EnvRecord | None = None
     adaptation: Adaptation
     provenance: Provenance
@@ -130,6 +132,12 @@ class Config(Schema):
         count, names = self.architecture.action.width, self.robot.actuators
         if not len(set(names)) == len(names) == count:
             raise ValueError(f"the actions need {count} different actuator names, not {names}")
+        return self
+
+    @model_validator(mode="after")
+    def _skills_fit(self) -> Self:
+        if self.skills and len(self.skills.moves) != self.architecture.count:
+            raise ValueError("the skill model needs a row for each option")
         return self
 
     @model_validator(mode="after")

@@ -1,0 +1,1 @@
+"""Measuring what each option does, and working out policies from that. Nothing here uses torch."""

@@ -1,0 +1,67 @@
+"""The skill model: what each option does to a robot that moves on a floor."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from option_zoo.base import Array, Schema
+
+Size = Annotated[float, Field(ge=0, lt=1e9)]
+Signed = Annotated[float, Field(gt=-1e9, lt=1e9)]
+
+
+class SkillModel(Schema):
+    """Each triple is (ahead, left, turn) in the body's `frame`, or (x, y, 0) in the world's.
+
+    A decision lasts `hold` steps. At full speed an option moves the robot by its row of `moves` in
+    that time, with the standard deviation `spreads`. The robot's velocity approaches the option's
+    with the time constants `lags`, in steps. The whole robot lies within `radius` of its position.
+    """
+
+    frame: Literal["body", "world"]
+    hold: int = Field(ge=1, le=10_000)
+    moves: tuple[tuple[Signed, Signed, Signed], ...] = Field(min_length=1)
+    spreads: tuple[tuple[Size, Size, Size], ...]
+    lags: tuple[Size, Size, Size]
+    radius: Annotated[float, Field(gt=0, lt=1e9)] | None = None
+
+    @model_validator(mode="after")
+    def _rows_pair_up(self) -> Self:
+        if len(self.moves) != len(self.spreads):
+            raise ValueError("moves and spreads need a row for each option")
+        if self.stride < 1e-9:
+            raise ValueError("at least one option must move the robot")
+        return self
+
+    @property
+    def stride(self) -> float:
+        """The farthest that one decision takes the robot."""
+        return float(np.hypot(*np.array(self.moves)[:, :2].T).max())
+
+    @property
+    def largest_turn(self) -> float:
+        return max(abs(move[2]) for move in self.moves)
+
+    @property
+    def coasts(self) -> Array:
+        """[K, 3]: how far the robot would still go, were it told to stop at an option's speed."""
+        return np.array(self.moves) / self.hold * self.lags
+
+    def describe(self) -> str:
+        radius = f", for a robot of radius {self.radius:.2g} m" if self.radius else ""
+        return f"decisions of {self.hold} steps, in the {self.frame}'s frame{radius}"
+
+    def velocities(self, period: float | None) -> list[str]:
+        """Each option's velocity and its spread, by the second if the `period` is known."""
+        time, unit = (self.hold * period, "s") if period else (self.hold, "step")
+        axes = [("x", "m"), ("y", "m")]
+        if self.frame == "body":
+            axes = [("ahead", "m"), ("left", "m"), ("turning", "rad")]
+        return [
+            ", ".join(
+                f"{name} {round(move / time, 2) + 0:g} ± {spread / time:.2f} {length}/{unit}"
+                for (name, length), move, spread in zip(axes, moves, spreads, strict=False)
+            )
+            for moves, spreads in zip(self.moves, self.spreads, strict=True)
+        ]
