@@ -21,11 +21,13 @@ CHECKPOINTS = {
     "antmaze-famp-3opt@v2": ANT,
     "antmaze-famp-3opt@v3": ANT,
     "antmaze-v5-famp-4opt@v1": ("AntMaze_UMaze-v5", {}),
+    "antmaze-v5-famp-4opt@v2": ("AntMaze_UMaze-v5", {}),
     "fetchblocks-mocher-6opt@v1": ("option_zoo/FetchBlocks-v0", {}),
     "fetchpickandplace-mocher-3opt@v1": ("FetchPickAndPlace-v4", {}),
     "fetchpush-mocher-3opt@v1": ("FetchPush-v4", {}),
     "fetchreach-mocher-2opt@v1": ("FetchReach-v4", {}),
     "go2-famp-7opt@v1": ("option_zoo/Go2-v0", {}),
+    "go2-famp-7opt@v2": ("option_zoo/Go2-v0", {}),
     "taxi-famp-4opt@v1": TAXI,
     "taxi-famp-4opt@v2": TAXI,
 }

@@ -62,3 +62,11 @@ def write_map(cells, folder, cell=1.5, resolution=0.05):
     path = Path(folder, "maze.yaml")
     path.write_text(yaml.safe_dump(keys | {"occupied_thresh": 0.65, "free_thresh": 0.196}))
     return path
+
+
+def make(task, conditions, seed, folder):
+    """The environment, and the map of its walls if it has any."""
+    if task == "dock":
+        return Dock(conditions), None
+    cells = random_maze(seed)
+    return option_zoo.make_env(GO2, maze_map=cells, conditions=conditions), write_map(cells, folder)

@@ -3,10 +3,12 @@
 import json
 import shutil
 import tempfile
+import time
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+import jobs_for_plans
 import protocol as gait_protocol
 import scoring
 import tomli_w
@@ -159,5 +161,43 @@ class Gaits:
             "checkpoint": f"{self.checkpoint}@v{option_zoo.load(self.checkpoint).version}",
             "first_evaluation_seed": self.seeds[0],
             "evaluation_episodes": len(self.seeds),
+        }
+        return results_file(self.name, origin, protocol, outcomes)
+
+
+@dataclass
+class Plans:
+    """The Go2's exported plans: docking, and a maze that each seed draws anew, with its map."""
+
+    smoke: bool
+    name = "go2-plans"
+    checkpoint = "go2-famp-7opt"
+
+    @property
+    def episodes(self):
+        return 1 if self.smoke else 35
+
+    def jobs(self):
+        cases = product(("dock", "maze"), jobs_for_plans.CONDITIONS, ADAPTATION_SEEDS)
+        work = {", ".join(map(str, case)): case for case in cases}
+        return dict([work.popitem()]) if self.smoke else work
+
+    def run(self, task, condition, seed):
+        options, conditions = option_zoo.load(self.checkpoint), jobs_for_plans.CONDITIONS[condition]
+        with tempfile.TemporaryDirectory() as folder:
+            env, walls = jobs_for_plans.make(task, conditions, seed, folder)
+            began = time.process_time()
+            policy = options.plan(env, walls=walls)
+            seconds = round(time.process_time() - began, 2)
+            policy.export_onnx(file := Path(folder, "plan.onnx"))
+            result = option_zoo.evaluate_onnx(file, env, episodes=self.episodes, seed=1000 * seed)
+        case = {"task": task, "condition": condition, "seed": seed}
+        return case | {"successes": round(result.success_rate * self.episodes), "seconds": seconds}
+
+    def files(self, outcomes, origin):
+        version = option_zoo.load(self.checkpoint).version
+        protocol = {
+            "checkpoint": f"{self.checkpoint}@v{version}",
+            "evaluation_episodes": self.episodes,
         }
         return results_file(self.name, origin, protocol, outcomes)

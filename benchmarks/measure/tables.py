@@ -117,6 +117,20 @@ def gaits():
     return table(header, rows, measured("go2-gaits", results))
 
 
+def plans():
+    results, rows = read("go2-plans"), []
+    episodes = results["protocol"]["evaluation_episodes"]
+    for task, label in {"dock": "Docking", "maze": "A 6 × 6 maze, with its map"}.items():
+        runs = [run for run in results["runs"] if run["task"] == task]
+        successes = (
+            ", ".join(str(run["successes"]) for run in runs if run["condition"] == condition)
+            for condition in ("plain", "loaded")
+        )
+        rows.append([label, *successes, f"{max(run['seconds'] for run in runs):.1f} s"])
+    header = [f"Successes in {episodes}, by seed", "Undisturbed", "5 kg and 40 ms of delay"]
+    return table([*header, "Longest planning"], rows, measured("go2-plans", results))
+
+
 def any_task_baselines():
     runs, tuned_on = scoring.read_baselines(), list(TASKS)[:9]
 
@@ -166,7 +180,16 @@ def moc_her():
 
 TABLES = {
     each.__name__: each
-    for each in (headlines, any_task, gaits, any_task_baselines, famp_taxi, famp_ant, moc_her)
+    for each in (
+        headlines,
+        any_task,
+        plans,
+        gaits,
+        any_task_baselines,
+        famp_taxi,
+        famp_ant,
+        moc_her,
+    )
 }
 
 
