@@ -1,11 +1,15 @@
 """Learning from the ant's logs when they are damaged, and when they are long.
 
-damaged          The return after learning from a log with 1% of its rows spoiled, and without.
-write FILE       Log a million rows.
-million FILE     Time `update` on that log. It runs under earlier releases too.
+damaged [METHOD]  The return after learning from a log with 1% of its rows spoiled, and without.
+write FILE        Log a million rows.
+million FILE      Time `update` on that log. Put an earlier release on PYTHONPATH to compare.
+
+With no command, it runs them all.
 """
 
+import argparse
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -43,29 +47,30 @@ def spoiled(log, rng):
     return path
 
 
-def damaged():
+def damaged(method="motion", seeds=3, tasks=4, episodes=4):
     warnings.simplefilter("ignore")
-    returns = np.zeros((3, 4, 2))
+    returns = np.zeros((seeds, tasks, 2))
     with tempfile.TemporaryDirectory() as folder:
-        for i, j in np.ndindex(3, 4):
+        for i, j in np.ndindex(seeds, tasks):
             env, seed = option_zoo.make_env("option_zoo/AntMaze-v0", task=9 + j), 100 + i
             policy = option_zoo.load(ANT).adapt(env, episodes=0)
-            log = logged(policy, env, Path(folder), 4, 1000 * seed)
+            log = logged(policy, env, Path(folder), episodes, 1000 * seed)
             for k, each in enumerate([log, spoiled(log, np.random.default_rng([seed, j]))]):
-                returns[i, j, k] = policy.update(each).evaluate(env, seed=1000).mean_return
+                learned = policy.update(each, method=method)
+                returns[i, j, k] = learned.evaluate(env, seed=1000).mean_return
     for seed, (clean, dirty) in enumerate(returns.mean(1), 100):
         print(f"seed {seed}: clean {clean:.0f}, damaged {dirty:.0f}")
     print(f"damaged / clean: {returns[..., 1].mean() / returns[..., 0].mean():.3f}")
 
 
-def write(path):
-    """Twenty episodes, fifty times over."""
+def write(path, episodes=20, copies=50):
     env = option_zoo.make_env("option_zoo/AntMaze-v0", task=12)
     with tempfile.TemporaryDirectory() as folder:
-        log = logged(option_zoo.load(ANT).adapt(env, episodes=0), env, Path(folder), 20, 0)
+        policy = option_zoo.load(ANT).adapt(env, episodes=0)
+        log = logged(policy, env, Path(folder), episodes, 0)
         header, rows = log.read_text().split("\n", 1)
     with Path(path).open("w") as file:
-        file.writelines([header, "\n", *[rows] * 50])
+        file.writelines([header, "\n", *[rows] * copies])
 
 
 def million(path):
@@ -77,8 +82,26 @@ def million(path):
     print(f"{steps:,} steps in {seconds:.1f} s ({used:.1f} s of CPU) and {peak:.2f} GB")
 
 
-if __name__ == "__main__":
+def main():
     commands = {each.__name__: each for each in (damaged, write, million)}
-    if len(sys.argv) < 2 or sys.argv[1] not in commands:
-        sys.exit(__doc__)
-    commands[sys.argv[1]](*sys.argv[2:])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("command", nargs="?", choices=commands)
+    parser.add_argument("argument", nargs="?", help="METHOD or FILE")
+    parser.add_argument("--smoke", action="store_true", help="one short log of each kind")
+    given = parser.parse_args()
+    if given.command in ("write", "million") and not given.argument:
+        parser.error(f"{given.command} needs a FILE")
+    if given.command:
+        commands[given.command](*filter(None, [given.argument]))
+        return
+    damaged(**{"seeds": 1, "tasks": 1, "episodes": 1} if given.smoke else {})
+    with tempfile.TemporaryDirectory() as folder:
+        write(path := Path(folder, "long.csv"), *(1, 2) if given.smoke else ())
+        # In a new process, whose peak of memory is the update's.
+        subprocess.run([sys.executable, __file__, "million", path], check=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -9,7 +9,7 @@ from marks import slow_except
 from robot_logs import ANT, GO2, assert_same, logged, read
 from tiny import same_tensors
 
-from option_zoo import OptionZooError, OptionZooWarning, load_policy
+from option_zoo import OptionZooError, OptionZooWarning, evaluate_onnx, load, load_policy, make_env
 from option_zoo.logs.reading import read_logs
 
 
@@ -68,6 +68,33 @@ def test_damage_is_dropped_and_no_step_spans_it(damage, lost, message, ant, tmp_
         steps = read(tmp_path / "dirty.csv", policy)
     assert (len(caught), len(steps.rewards)) == (1, 300 - lost)
     assert real_steps(steps, read(frame, policy))
+
+
+def returns_with_damage(task, folder):
+    """Of the start, after a clean log, and after that log with one row in a hundred damaged."""
+    env = make_env("option_zoo/AntMaze-v0", task=task)
+    policy, log = load(ANT).adapt(env, episodes=0), folder / f"{task}.csv"
+    policy.export_onnx(folder / "c.onnx", noise="options")
+    evaluate_onnx(folder / "c.onnx", env, episodes=2, seed=task - 9, log=log)
+    clean = policy.update(log)
+
+    lines = log.read_text().splitlines(keepends=True)
+    rng = np.random.default_rng(task - 9)
+    for n, row in enumerate(1 + rng.choice(len(lines) - 1, len(lines) // 100, replace=False)):
+        name, _, rest = lines[row].split(",", 2)
+        torn = lines[row][: rng.integers(400)] + "\n"
+        lines[row] = [torn, "", 2 * lines[row], f"{name},nan,{rest}", f"{name},1e9,{rest}"][n % 5]
+    log.write_text("".join(lines))
+    with pytest.warns(OptionZooWarning, match="Dropped 12 damaged rows"):
+        damaged = policy.update(log)
+    return [x.evaluate(env, episodes=4, seed=1000).mean_return for x in (policy, clean, damaged)]
+
+
+@pytest.mark.parametrize("tasks", [[11], pytest.param([9, 10, 11, 12], marks=pytest.mark.slow)])
+def test_a_damaged_log_teaches_as_much_as_the_clean_one(tasks, tmp_path):
+    """One update is noisy, and the rewards of task 11 rise most in it."""
+    before, clean, damaged = np.mean([returns_with_damage(task, tmp_path) for task in tasks], 0)
+    assert clean > 1.5 * before and damaged > 0.9 * clean
 
 
 def test_no_value_is_dropped_for_being_unusual(ant):
