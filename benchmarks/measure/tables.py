@@ -94,8 +94,9 @@ def headlines():
         spent = f"{budget:,} {results.protocol.unit}" if budget else "None"
         rows.append([f"`{name}`", tasks, spent, ", ".join(figures)])
         commits.append(results.origin.commit)
-    at = " and ".join(dict.fromkeys(commits))
-    return table(["Checkpoint", "Task", "Adaptation", "Score"], rows, f"Measured at commit {at}.")
+    at = list(dict.fromkeys(commits))
+    caption = f"Measured at commit{'s' * (len(at) > 1)} {', '.join(at)}."
+    return table(["Checkpoint", "Task", "Adaptation", "Score"], rows, caption)
 
 
 def any_task():
