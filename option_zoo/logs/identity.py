@@ -43,6 +43,7 @@ def new_rows(table: Table, rewards: Array, known: dict[str, int]) -> Array:
     outcomes = np.stack([rewards, table.flag("terminated"), table.ends], axis=1, dtype=np.float32)
     for start, stop in pairwise([0, *np.flatnonzero(np.diff(table.file)) + 1, len(table)]):
         count = int(stop - start - table.torn[stop - 1])  # That row may yet be finished.
+        known_steps = {key.partition("-")[0] for key in known}
         stops = sorted({each for each in (*known.values(), count) if 0 < each <= count})
         steps = dict(_hashes(table.values[start:stop], stops))
         results = dict(_hashes(outcomes[start:stop], sorted({*stops, *(n - 1 for n in stops)})))
@@ -51,7 +52,7 @@ def new_rows(table: Table, rewards: Array, known: dict[str, int]) -> Array:
             keys = [f"{steps[n]}-{results[n - 1]}", f"{steps[n]}-{results[n]}"]
             if known.keys() & {steps[n], *keys}:
                 new[start : stop if n == count else start + n] = False
-            elif any(key.startswith(steps[n]) for key in known):
+            elif steps[n] in known_steps:
                 raise OptionZooError(
                     f"The steps of {table.label} were learned from before, with other rewards or "
                     "endings. That cannot be undone: load the policy as it was before that "

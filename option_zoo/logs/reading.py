@@ -96,12 +96,12 @@ class _Reader:
     def finish(self) -> Logs:
         if not self._batches and not self._repeated:
             raise OptionZooError(" ".join(self.left_out))
-        notes = _counted("Dropped {} damaged row", self._dropped)
-        notes += _counted("Left out {} break", self._breaks)
+        notes = _counted("Dropped {:,} damaged row", self._dropped)
+        notes += _counted("Left out {:,} break", self._breaks)
         if self._repeated:
-            notes.append(
-                f"Skipped what had been learned from before, in {', '.join(self._repeated)}."
-            )
+            some, rest = ", ".join(self._repeated[:3]), len(self._repeated) - 3
+            more = f" and {rest:,} more" if rest > 0 else ""
+            notes.append(f"Skipped what had been learned from before, in {some}{more}.")
         if notes or self.left_out:
             warn(" ".join(notes + self.left_out))
         batches = self._batches
