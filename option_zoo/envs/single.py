@@ -31,6 +31,8 @@ class OneRobot(gym.Env[Any, Array]):
             "rest_action",
             "compute_reward",
             "compute_terminated",
+            "set_goal",
+            "push",
         ):
             if hasattr(batch, name):
                 setattr(self, name, getattr(batch, name))

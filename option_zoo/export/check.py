@@ -63,17 +63,9 @@ def _suited(hierarchy: Hierarchy, metadata: Metadata) -> Function:
 def plausible_observations(
     hierarchy: Hierarchy, metadata: Metadata, rng: np.random.Generator
 ) -> Array:
-    """Values of the size that each network expects, going by its normaliser or its grid."""
+    """The hierarchy's own examples, in its postures and within the sensors' ranges."""
     layout = hierarchy.architecture
-    obs = rng.standard_normal((STEPS, layout.observation.size)).astype(np.float32)
-    for name, (network, *_) in layout.networks().items():
-        typical, start = network.example(rng, STEPS, hierarchy.part(name)), 0
-        for feature in network.inputs:
-            own = slice(start, start := start + feature.size(layout))
-            values = feature.example(rng, STEPS, None if typical is None else typical[:, own])
-            if values is not None:
-                obs[:, layout.observation.columns(*feature.fields)[: values.shape[1]]] = values
-    layout.chooser.example(rng, layout, hierarchy.part(layout.chooser.kind), obs)
+    obs = hierarchy.examples(rng, STEPS)
     postures = list(metadata.postures.values())
     for row in np.flatnonzero(~_suited(hierarchy, metadata)(obs).all(1)):
         posture = postures[row % len(postures)]

@@ -28,10 +28,14 @@ from option_zoo.storage.atomic import check_writable, write_file, writing
 from option_zoo.storage.parsing import as_text
 
 
-class _Driver:
-    """A controller file behind the calls with which a rollout drives an `Actor`."""
+class FileAgent:
+    """A controller file behind the calls with which a rollout drives an `Actor`.
+
+    `mask` flags the options that it may use, if the file takes that input.
+    """
 
     recalled, remember = 0, None
+    mask: Array | None = None
 
     def __init__(
         self,
@@ -68,7 +72,8 @@ class _Driver:
         sensed = obs[:, self._columns]
         if self._std.any():
             sensed += self._std * self._rng.standard_normal(sensed.shape)
-        outputs = self._controller.step(sensed, self._state, self._controller.draw_noise(self._rng))
+        noise = self._controller.draw_noise(self._rng)
+        outputs = self._controller.step(sensed, self._state, noise, self.mask)
         self._state, option[0] = outputs.next_state, max(outputs.option.item(), 0)
         self._in_flight.append(outputs.action[0])
         self.rows.append(np.hstack([sensed, outputs.action, *outputs[2:]])[0])
@@ -107,10 +112,11 @@ def evaluate_onnx(
     `control_period` and `action_limits` are as for `adapt`.
     """
     controller = Controller.open(user_path(path))
-    setup = _fit(controller.metadata, env, str(path), Accepted(control_period, action_limits))
+    accepted = Accepted(control_period, action_limits)
+    setup = fit_controller(controller.metadata, env, str(path), accepted)
     if log is not None:
         _check_log(user_path(log))
-    driver = _Driver(
+    driver = FileAgent(
         controller,
         setup,
         _sensor_std(controller.metadata, sensor_noise),
@@ -141,7 +147,7 @@ def _check_log(path: Path) -> None:
             raise OptionZooError(f"{path} exists, and a log is never overwritten. Name a new file.")
 
 
-def _fit(metadata: Metadata, env: gym.Env, source: str, accepted: Accepted) -> Setup:
+def fit_controller(metadata: Metadata, env: gym.Env, source: str, accepted: Accepted) -> Setup:
     (observations, actions), made_for = spaces_of(env), metadata.simulation
     if not isinstance(env, gym.Env):
         raise OptionZooError("A controller file drives one robot: pass an Env, not a VectorEnv.")

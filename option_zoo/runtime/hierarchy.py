@@ -72,6 +72,20 @@ class Hierarchy(NamedTuple):
 
         return outputs
 
+    def examples(self, rng: np.random.Generator, count: int) -> Array:
+        """Observations of the size that each network expects, going by its normaliser or grid."""
+        layout = self.architecture
+        obs = rng.standard_normal((count, layout.observation.size)).astype(np.float32)
+        for name, (network, *_) in layout.networks().items():
+            typical, start = network.example(rng, count, self.part(name)), 0
+            for feature in network.inputs:
+                own = slice(start, start := start + feature.size(layout))
+                values = feature.example(rng, count, None if typical is None else typical[:, own])
+                if values is not None:
+                    obs[:, layout.observation.columns(*feature.fields)[: values.shape[1]]] = values
+        layout.chooser.example(rng, layout, self.part(layout.chooser.kind), obs)
+        return obs
+
     def view(self, ops: Ops) -> Function | None:
         chooser = self.architecture.chooser
         return chooser.view(ops, self.architecture, self.part(chooser.kind))

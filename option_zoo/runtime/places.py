@@ -1,5 +1,6 @@
 """A graph of visited places, which shows the high-level policy a waypoint in place of the goal."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -79,6 +80,11 @@ class Landmarks(Chooser):
         for columns, stay in zip(self._columns(layout), (len(obs) // 4, 1), strict=True):
             places = rng.choice(tensors["points"], len(obs) // stay)
             obs[:, columns] = rng.normal(places, self.spacing / 2).repeat(stay, 0)
+
+    def route(self, layout: Layout, tensors: Tensors) -> Callable[[Array], Array]:
+        routes = Routes(tensors["points"], tensors["edges"], self.lookahead)
+        position, goal = self._columns(layout)
+        return lambda obs: routes.path(obs[position], obs[goal])
 
     def draw(self, axes: Any, layout: Layout, tensors: Tensors, final: Array) -> None:
         if (points := tensors["points"][:, :2]).shape[1] == 2:

@@ -81,3 +81,14 @@ class Routes:
         here = self.nearest(position)
         ahead, distance = (each[here] for each in self._row(self.nearest(goal)))
         return goal if ahead < 0 else self.waypoints[ahead], distance
+
+    def path(self, position: Array, goal: Array) -> Array:
+        """The position, each waypoint in turn, and the goal's landmark. Empty if no way leads."""
+        here, aim = self.nearest(position), self.nearest(goal)
+        ahead, distance = self._row(aim)
+        if not np.isfinite(distance[here]):
+            return self.points[:0]
+        points = [position]
+        while (here := ahead[here]) >= 0:
+            points.append(self.waypoints[here])
+        return np.array([*points, self.points[aim]])

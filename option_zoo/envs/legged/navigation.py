@@ -64,6 +64,10 @@ class Navigation(LeggedTask):
         near = self.compute_reward(achieved_goal, desired_goal, info) > 0
         return near & (not self._settings.continuing_task)
 
+    def set_goal(self, goal: Array) -> None:
+        """Move the goal, until the next reset."""
+        self.goals[:] = goal
+
     def _restart(self, envs: Array) -> None:
         places = np.zeros((len(envs), 3))
         for place, env in zip(places, envs, strict=True):

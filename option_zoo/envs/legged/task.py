@@ -68,6 +68,10 @@ class LeggedTask(BatchedEnv):
         }
         return self.bodies.sense() | places | {"heading": heading}
 
+    def push(self, velocity: Array) -> None:
+        """Add to the bodies' velocity along x and y."""
+        self.bodies.qvel[:, :2] += velocity
+
     def show(self, data: mujoco.MjData) -> None:
         self.bodies.batch.get_data(0, data)
         data.mocap_pos[-1, :2] = self.goals[0]

@@ -228,6 +228,10 @@ class Chooser(Part):
     ) -> None:
         """Change made-up observations into ones that exercise it."""
 
+    def route(self, layout: Layout, tensors: Tensors) -> Callable[[Array], Array] | None:
+        """f(one observation): the points by which it plans to reach the goal, if it plans."""
+        return None
+
     def draw(self, axes: Any, layout: Layout, tensors: Tensors, final: Array) -> None:
         """Draw what it knows behind a plot of paths that ended in the observations `final`."""
 
