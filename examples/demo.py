@@ -1,5 +1,8 @@
 """Adapt the Go2 and the ant to mazes that they were never trained on, and draw the results."""
 
+import shlex
+import sys
+
 import option_zoo
 from option_zoo.pictures.behaviour import Behaviour
 from option_zoo.pictures.figures import save
@@ -23,3 +26,8 @@ print(f"Its return after {policy.history[-1]['episodes']} episodes: {after.mean_
 policy.save("demo/policy")
 save(Behaviour(policy, env).paths(), "demo/paths.png")
 print("Saved both policies in demo/, and their paths by option in demo/go2.png and demo/paths.png")
+
+python = shlex.quote(sys.executable)
+print(
+    f"To watch and steer the Go2 in your browser, run:\n\n    {python} -m option_zoo view demo/go2"
+)

@@ -7,10 +7,10 @@ from marks import slow_except
 from matplotlib.colors import to_hex, to_rgb
 from tiny import Corridor, left_and_right, make_options
 
-from option_zoo import load, make_env
+from option_zoo import load, load_policy, make_env
 from option_zoo.pictures import curves, video
 from option_zoo.pictures.behaviour import Behaviour
-from option_zoo.pictures.figures import colour
+from option_zoo.pictures.colours import colour
 from option_zoo.pictures.video import _labelled
 
 TAXI = "taxi-famp-4opt"
@@ -22,6 +22,27 @@ def test_paths_take_the_colour_of_their_option():
     rising = [end[1] > start[1] for start, end in lines.get_segments()]
     assert len(rising) == 5 * 20
     assert list(map(to_hex, lines.get_colors())) == [colour(up).lower() for up in rising]
+
+
+def test_choices_round_a_goal_lead_to_it():
+    policy, env = load_policy("go2-famp-7opt"), make_env("option_zoo/Go2-v0")
+    (axes,) = Behaviour(policy, env, episodes=1, max_episode_steps=5).choices().axes
+    (image,), (goal,) = axes.images, axes.lines[0].get_xydata()
+    low, high = np.reshape(image.get_extent(), (2, 2)).T
+    ways = {"forward": (-1, 0), "backward": (1, 0), "left": (0, -1), "right": (0, 1)}
+    for name, way in ways.items():
+        column, row = ((goal + 0.5 * np.array(way) - low) / (high - low) * 100).astype(int)
+        found = to_hex(image.get_array()[row, column, :3])
+        assert found == colour(policy.option_names.index(name)).lower()
+
+
+def test_choices_along_a_line():
+    policy = left_and_right().adapt(Corridor(), episodes=0)
+    policy.model.high_level.weight_0[0, :4, 1] = policy.model.high_level.weight_0[0, 5:, 0] = 5
+    (image,) = Behaviour(policy, Corridor()).choices().axes[0].images
+    low, middle, high = image.get_array()[[30, 50, 70], 0]
+    assert [to_hex(low[:3]), to_hex(high[:3])] == [colour(1).lower(), colour(0).lower()]
+    assert middle[3] < min(low[3], high[3])
 
 
 def test_each_skill_runs_alone():
@@ -62,7 +83,11 @@ def test_training_curves_have_a_line_a_phase(corridor_run):
 
 @pytest.mark.parametrize(
     "kind",
-    slow_except(["adaptation", "paths", "skills", "terminations", "arrows"], "adaptation", "paths"),
+    slow_except(
+        ["adaptation", "paths", "choices", "skills", "terminations", "arrows"],
+        "adaptation",
+        "paths",
+    ),
 )
 def test_the_plot_command(kind, cli, tmp_path):
     suffix, magic = (".PDF", b"%PDF") if kind == "paths" else (".png", b"\x89PNG")

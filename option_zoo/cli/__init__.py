@@ -9,7 +9,18 @@ import typer
 
 from option_zoo.base import OptionZooError
 from option_zoo.base.errors import OptionZooWarning, printable
-from option_zoo.cli import bring, browse, deploy, learn, planning, settings, share, use, watch
+from option_zoo.cli import (
+    bring,
+    browse,
+    deploy,
+    learn,
+    planning,
+    settings,
+    share,
+    use,
+    viewing,
+    watch,
+)
 
 app = typer.Typer(
     help="Trained hierarchical-RL skills, and the runtime that puts them to work.",
@@ -27,6 +38,7 @@ for command in (
     use.adapt,
     use.evaluate,
     learn.benchmark,
+    viewing.view,
     watch.play,
     watch.plot,
     deploy.export,

@@ -1,12 +1,27 @@
 """`list` and `info`."""
 
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from option_zoo.cli.arguments import Json, Source, columns, records, report
+import option_zoo
+from option_zoo.cli import ranking
+from option_zoo.cli.arguments import (
+    AllowImport,
+    EnvArgs,
+    EnvId,
+    Json,
+    Source,
+    Task,
+    columns,
+    records,
+    refuse_flags,
+    report,
+)
 from option_zoo.cli.deploy import describe_controller, is_controller, read_metadata
+from option_zoo.cli.use import open_env, recorded
 from option_zoo.rollout.columns import described_runs
 from option_zoo.runtime.spec.config import Config
 from option_zoo.storage.card import describe_parts, score_rows
@@ -46,13 +61,25 @@ def skill_rows(config: Config) -> list[list[str]]:
     return [["skill model", skills.describe()], *([f"  {name}", text] for name, text in speeds)]
 
 
-def info(source: Source, json: Json = False) -> None:
-    """Describe a checkpoint, a saved policy or an exported .onnx file."""
+def info(
+    source: Source,
+    env: EnvId = None,
+    env_arg: EnvArgs = None,
+    task: Task = None,
+    steps: Annotated[
+        int, typer.Option(help="The most steps in which to rank the inputs. 0 runs no environment.")
+    ] = ranking.STEPS,
+    allow_import: AllowImport = False,
+    json: Json = False,
+) -> None:
+    """Describe a checkpoint, a saved policy or an .onnx file, and rank a policy's inputs."""
     if is_controller(source):
+        refuse_flags({"env": env, "env-arg": env_arg, "task": task}, "for an exported file")
         metadata = read_metadata(source)
         report(metadata.model_dump(mode="json"), json, describe_controller(metadata))
         return
     folder = locate(source)
+    policy = option_zoo.load_policy(folder)
     config = read_config(folder)
     layout, origin, results = config.architecture, config.provenance, read_results(folder, config)
     fields = layout.observation.fields
@@ -80,4 +107,8 @@ def info(source: Source, json: Json = False) -> None:
     scores = f"\n\n{records(list(score_rows(results)))}" if results else ""
     data = config.model_dump(mode="json")
     data["results"] = results and results.model_dump(mode="json", exclude={"runs"})
-    report(data, json, columns(rows) + scores)
+    named = env is not None or bool(env_arg) or task is not None or allow_import
+    make = partial(open_env, recorded(config), env, env_arg, task, allow_import)
+    ranked = ranking.rank(policy, make, named, steps)
+    data["influence"] = ranked._asdict()
+    report(data, json, f"{columns(rows)}\n\n{ranked.describe()}{scores}")

@@ -26,7 +26,7 @@ from option_zoo.rollout.fitting import Accepted
 
 def plot(
     kind: Annotated[
-        Literal["adaptation", "training", "paths", "skills", "terminations", "arrows"],
+        Literal["adaptation", "training", "paths", "choices", "skills", "terminations", "arrows"],
         typer.Argument(help="What to draw.", case_sensitive=False),
     ],
     sources: Annotated[

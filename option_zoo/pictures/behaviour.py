@@ -8,18 +8,23 @@ import gymnasium as gym
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
-from option_zoo.base import OptionZooError
+from option_zoo.base import Array, OptionZooError
 from option_zoo.base.seeds import evaluation_generator
 from option_zoo.envs import taxi
-from option_zoo.pictures.figures import colour, option_legend, panels
+from option_zoo.pictures.colours import colour
+from option_zoo.pictures.figures import option_legend, panels
 from option_zoo.pictures.scenes import TaxiScene, scene_for
+from option_zoo.planning.roles import as_heading, columns_of
 from option_zoo.policy import Policy
 from option_zoo.rollout.binding import bind
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.rollout.evaluation import evaluate
 from option_zoo.rollout.fitting import Accepted
+from option_zoo.rollout.goals import HEADING
+from option_zoo.rollout.influence import chooser_logits, probabilities
 from option_zoo.runtime.actor import Actor, always
 from option_zoo.runtime.ops import NUMPY
 
@@ -68,6 +73,30 @@ class Behaviour:
             known = self._hierarchy.part(layout.chooser.kind)
             layout.chooser.draw(axes, layout, known, batch.final_observations)
         self._draw_paths(axes, batch)
+        option_legend(figure, self._names)
+        return figure
+
+    def choices(self) -> Figure:
+        """The likeliest option at each place, the paler the less it leads the next.
+
+        All else is as at the first episode's start, except that the robot faces along x.
+        """
+        layout, batch = self._hierarchy.architecture, self._run()
+        seen, note = batch.observations[:1].copy(), ""
+        if heading := columns_of(layout.observation, HEADING, 1, 2):
+            seen[:, heading], note = as_heading(np.zeros(1), len(heading)), ", facing right"
+        figure, (axes,) = panels([f"The likeliest option{note}"])
+        logits = chooser_logits(self._hierarchy)
+
+        def paint(rows: Array) -> Array:
+            odds = probabilities(logits(rows))
+            colours = to_rgba_array(list(map(colour, odds.argmax(1).tolist())))
+            lead = np.diff(np.sort(np.pad(odds, [(0, 0), (1, 0)]))[:, -2:])[:, 0]
+            colours[:, 3] = np.sqrt(lead)
+            return colours
+
+        self._scene.shade(axes, batch, seen, paint)
+        self._scene.draw(axes)
         option_legend(figure, self._names)
         return figure
 

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 
 from option_zoo.base import OptionZooError
 from option_zoo.base.paths import user_path
-from option_zoo.pictures.figures import colour, panels, plain
+from option_zoo.pictures.colours import colour
+from option_zoo.pictures.figures import panels, plain
 from option_zoo.runtime.spec.config import Config
 from option_zoo.storage.folder import LOG, RECIPE, read_config
 from option_zoo.storage.parsing import read_text, read_toml

@@ -13,14 +13,8 @@ from matplotlib.lines import Line2D
 from option_zoo.base import OptionZooError
 from option_zoo.base.errors import printable
 from option_zoo.base.paths import Source, user_path
+from option_zoo.pictures.colours import colour
 from option_zoo.storage.atomic import check_writable, write_file
-
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#F0E442", "#555555")
-
-
-def colour(index: int) -> str:
-    return _COLOURS[index % len(_COLOURS)]
 
 
 def plain(text: str) -> str:

@@ -1,6 +1,6 @@
 """Where a step is drawn, and what lies behind it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -14,6 +14,9 @@ from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.spec.architecture import Architecture
 
 _WALL = "#B8BEC8"
+_PIXELS = 100  # Along each side of a shaded floor.
+
+Paint = Callable[[Array], Array]  # f(observations): a colour for each, as RGBA.
 
 
 class Scene:
@@ -50,15 +53,56 @@ class Scene:
             goals = np.unique(batch.observations[batch.first | batch.last][:, self._goal], axis=0)
             axes.plot(*goals.T, "k*", markersize=12, zorder=5)
 
+    def shade(self, axes: Axes, batch: Episodes, seen: Array, paint: Paint) -> None:
+        """Colour every place, by the one observation `seen` when it is moved there."""
+        if self._one_hot:
+            states = _with_each(seen, self._columns, np.eye(len(self._columns)))
+            return _shade_strip(axes, paint(states), (-0.5, len(states) - 0.5))
+        visited = batch.observations[:, self._columns[:2]]
+        goals = seen[:, self._goal] if self._goal else visited[:0]
+        low, high = self._bounds(np.vstack([visited, goals]))
+        centres = np.linspace(low, high, 2 * _PIXELS + 1)[1::2].T
+        if not self._plane:
+            line = _with_each(seen, self._columns, centres.T)
+            return _shade_strip(axes, paint(line), (low[0], high[0]))
+        places = np.dstack(np.meshgrid(*centres)).reshape(-1, 2)
+        colours = paint(_with_each(seen, self._columns[:2], places)).reshape(_PIXELS, _PIXELS, 4)
+        extent = low[0], high[0], low[1], high[1]
+        axes.imshow(colours, extent=extent, origin="lower", aspect="auto", zorder=-1)
+        axes.plot(*goals.T, "k*", markersize=12, markeredgecolor="white", zorder=5)
+        return None
+
+    def _bounds(self, places: Array) -> tuple[Array, Array]:
+        """The corners of a floor that holds these places."""
+        middle = (places.min(0) + places.max(0)) / 2
+        half = 0.7 * np.ptp(places, axis=0).max() or 1
+        return middle - half, middle + half
+
     def draw(self, axes: Axes) -> None:
         names = [f"{self._field}[{i}]" for i in (0, 1)]
         x, y = names if self._plane else ("step", self._field)
         axes.set(xlabel=x, ylabel=y)
 
 
+def _with_each(seen: Array, columns: Sequence[int], values: Array) -> Array:
+    rows = seen.repeat(len(values), 0)
+    rows[:, columns] = values
+    return rows
+
+
+def _shade_strip(axes: Axes, colours: Array, ends: tuple[float, float]) -> None:
+    """For a single value, which is drawn against time."""
+    axes.imshow(colours[:, None], extent=(0, 1, *ends), origin="lower", aspect="auto")
+    axes.xaxis.set_visible(False)
+
+
 class MazeScene(Scene):
     def __init__(self, maze: mazes.Maze) -> None:
         self._maze, self._columns = maze, [0, 1]
+
+    def _bounds(self, places: Array) -> tuple[Array, Array]:
+        low, high = np.transpose(mazes.ARENA)
+        return low, high
 
     def draw(self, axes: Axes) -> None:
         half = mazes.BLOCK_HALF_SIZE
@@ -79,6 +123,15 @@ class TaxiScene(Scene):
         aside = 0.3 * (state >= 36) - 0.25 + batch.per_step(np.linspace(0, 0.2, len(batch)))
         return np.column_stack([state % 36 // 6, state % 6]) + 1 + aside[:, None]
 
+    def shade(self, axes: Axes, batch: Episodes, seen: Array, paint: Paint) -> None:
+        """The left half of a cell is for the empty taxi, and the right for the one with a fare."""
+        colours = paint(_with_each(seen, range(72), np.eye(72))).reshape(2, 6, 6, 4)
+        halves = colours.transpose(2, 1, 0, 3).reshape(6, 12, 4)
+        axes.imshow(halves, extent=(0.5, 6.5, 6.5, 0.5), zorder=-1)
+        axes.hlines(lines := np.arange(1.5, 6), 0.5, 6.5, "white")
+        axes.vlines(lines, 0.5, 6.5, "white")
+        axes.set_title(f"{axes.get_title()}: empty (left), aboard (right)")
+
     def draw(self, axes: Axes) -> None:
         for row, column in taxi.WALLS:
             axes.add_patch(Rectangle((column + 0.5, row + 0.5), 1, 1, color=_WALL))
@@ -95,6 +148,10 @@ class GridMazeScene(Scene):
         start = layout.observation.offset("achieved_goal")
         self._maze, self._columns = maze, [start, start + 1]
         self._goal = _goal(layout)
+
+    def _bounds(self, places: Array) -> tuple[Array, Array]:
+        half = np.shape(self._maze.maze_map)[::-1] * np.array(self._maze.maze_size_scaling / 2)
+        return -half, half
 
     def draw(self, axes: Axes) -> None:
         size = self._maze.maze_size_scaling
@@ -122,6 +179,10 @@ class TileScene(Scene):
         row, column = np.divmod(batch.observations.argmax(1), self._tiles.shape[1])
         aside = batch.per_step(np.linspace(-0.2, 0.2, len(batch)))
         return np.column_stack([column, row]) + aside[:, None]
+
+    def shade(self, axes: Axes, batch: Episodes, seen: Array, paint: Paint) -> None:
+        states = _with_each(seen, range(self._tiles.size), np.eye(self._tiles.size))
+        axes.imshow(paint(states).reshape(*self._tiles.shape, 4), zorder=-1)
 
     def draw(self, axes: Axes) -> None:
         for (row, column), tile in np.ndenumerate(self._tiles):

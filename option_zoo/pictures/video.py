@@ -13,9 +13,10 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from option_zoo.base import Array, OptionZooError, suggest, whole_number
 from option_zoo.base.seeds import evaluation_generator
-from option_zoo.envs.rendering import ADVICE, headless_backend
 from option_zoo.envs.robotics import overlook_maze
-from option_zoo.pictures.figures import check_output, colour
+from option_zoo.pictures.colours import colour
+from option_zoo.pictures.figures import check_output
+from option_zoo.pictures.frames import frame_of
 from option_zoo.policy import Policy
 from option_zoo.rollout.binding import bind
 from option_zoo.rollout.evaluation import Evaluation, evaluate
@@ -62,7 +63,7 @@ def play(
 
         def act(self, obs: Array, option: Array) -> Array:
             if self.steps % stride == 0:
-                show(_labelled(_frame(env), width, names[option[0]], colour(option[0])))
+                show(_labelled(frame_of(env), width, names[option[0]], colour(option[0])))
             self.steps += 1
             return super().act(obs, option)
 
@@ -70,19 +71,6 @@ def play(
     actor = Filmed(hierarchy, rng, steer=None if option is None else always(choices[option]))
     with _screen(out, rate / stride) as show:
         return evaluate(actor, env, episodes, seed, 1, max_episode_steps)
-
-
-@headless_backend()
-def _frame(env: gym.Env[Any, Any]) -> Array:
-    try:
-        frame = env.render()
-    except OptionZooError:
-        raise
-    except Exception as error:  # Each renderer has its own ways to fail.
-        raise OptionZooError(f"Cannot render ({error}). {ADVICE}") from error
-    if not isinstance(frame, np.ndarray):
-        raise OptionZooError("The environment draws no frames: it needs render_mode='rgb_array'.")
-    return frame
 
 
 def _labelled(frame: Array, width: int, name: str, fill: str) -> Image.Image:

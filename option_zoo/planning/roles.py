@@ -52,6 +52,14 @@ def whole_entry(spec: ObservationSpec, key: str) -> Field | None:
     return Field(key=key, stop=sizes[key]) if key in sizes else None
 
 
+def columns_of(spec: ObservationSpec, name: str, *sizes: int) -> list[int]:
+    """Those of a field or an entry, in the environment's order, if it has one of these sizes."""
+    field = spec.fields.get(name) or whole_entry(spec, name)
+    if field is None or field.size not in sizes:
+        return []
+    return [spec.offset(field.key) + i for i in range(field.start, field.stop)]
+
+
 def as_angles(values: Array) -> Array:
     """[N], from headings that are angles [N, 1], or cosines and sines [N, 2]."""
     return values[:, 0] if values.shape[1] == 1 else np.arctan2(values[:, 1], values[:, 0])

@@ -1,6 +1,6 @@
 """A hierarchy: sub-policies, terminations and a high-level policy over them, as NumPy arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,6 +85,11 @@ class Hierarchy(NamedTuple):
                     obs[:, layout.observation.columns(*feature.fields)[: values.shape[1]]] = values
         layout.chooser.example(rng, layout, self.part(layout.chooser.kind), obs)
         return obs
+
+    def router(self) -> Callable[[Array], Array | None]:
+        """f(one observation): the route that the chooser plans from there, if it plans any."""
+        chooser = self.architecture.chooser
+        return chooser.route(self.architecture, self.part(chooser.kind)) or (lambda obs: None)
 
     def view(self, ops: Ops) -> Function | None:
         chooser = self.architecture.chooser

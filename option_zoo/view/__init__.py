@@ -1,0 +1,1 @@
+"""Watching and steering a policy, or replaying a log, on a page in the browser."""
