@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from option_zoo.base import OptionZooError, whole_number
+from option_zoo.base import whole_number
 from option_zoo.base.process import own_settings
 from option_zoo.base.seeds import evaluation_generator
 from option_zoo.cli.arguments import columns
@@ -42,7 +42,7 @@ class Ranking(NamedTuple):
         if others := list(self.shares.values())[len(rows) :]:
             rows.append([f"  {len(others)} more", f"{others[0]:.1%}".rjust(6) + " or less"])
         heading = "The probability that moves to other options when an input is shuffled"
-        return f"{heading},\nin {self.states}:\n{columns(rows)}"
+        return f"{heading}:\n{columns(rows)}\nThat is in {self.states}."
 
 
 def rank(
@@ -55,7 +55,7 @@ def rank(
     for 0 steps, in states that are drawn from the ranges that it has stored.
     """
     rng, hierarchy = evaluation_generator(0), policy.hierarchy
-    states, seen = "states drawn from its stored ranges (--env gives real ones)", None
+    states, seen = "states drawn from its stored ranges", None
     with own_settings():
         if whole_number("steps", steps):
             try:
@@ -63,9 +63,10 @@ def rank(
                     hierarchy, batch = _visited(policy, env, steps)
                 seen = batch.observations
                 states = f"{len(batch.rewards):,} states that it visited"
-            except OptionZooError:
+            except Exception as error:  # What is on record may fail in any way.
                 if named:
                     raise
+                states += f", since no environment ran. {error!s:.300}".rstrip(".")
         if seen is None:
             recalled = hierarchy.architecture.recalled
             seen = np.pad(hierarchy.examples(rng, STATES), [(0, 0), (0, recalled)])
