@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import ClassVar, Self
 
@@ -163,7 +164,12 @@ class Motion(Differentiable):
         """What each task's episodes add. An episode's first step has no change of reward."""
         obs, episodes = batch.obs, batch.episodes
         columns = model.architecture.observation.columns(*model.architecture.high_level.fields)
-        moved = obs.new_tensor(episodes.next_observations[:, columns]) - obs[:, columns]
+        places = replace(
+            episodes,
+            observations=episodes.observations[:, columns],
+            final_observations=episodes.final_observations[:, columns],
+        )
+        moved = obs.new_tensor(places.next_observations) - obs[:, columns]
         active = one_hot(batch.options, model.count).to(obs)
         shares = sum_of_past(active, self.lag, batch.first[:, None])
         shares = threshold((1 - self.lag) * shares, 1e-6, 0.0)  # Denormal products are very slow.
@@ -248,8 +254,7 @@ def _by_place(model: OptionsModel, *steps: Tensor) -> tuple[Tensor, ...]:
     places = obs[:, columns].double()
     cell = torch.zeros(len(obs), dtype=torch.long)
     for axis in (FINER * places / places.new_tensor(bumps.spacing)).floor().T:
-        ranks = axis.unique(return_inverse=True)[1]
-        cell = (cell * len(obs) + ranks).unique(return_inverse=True)[1]
+        cell = (cell * 2**32 + axis.clamp(-(2**30), 2**30).long()).unique(return_inverse=True)[1]
     counts, sizes = cell.bincount(), [part.shape[1] for part in parts]
     if len(counts) * (each := sum(sizes)) > len(obs) / 2:
         return steps

@@ -54,13 +54,13 @@ def sums_of(
 
 def pooled(x: Tensor, weights: Tensor, group: Tensor) -> Tensor:
     """For each group of x [N, D], D rows with the same weighted sum of x xᵀ: [G, D, D]."""
-    columns = x.T.double().contiguous()
-    moments = columns.new_zeros(int(group.max()) + 1, len(columns), len(columns))
-    for i, column in enumerate(columns):
-        weighted = weights * column
-        for j in range(i + 1):
-            moments[:, i, j] = group.bincount(weighted * columns[j])
-    sizes, axes = torch.linalg.eigh(moments)  # It reads only the lower triangle.
+    moments = x.new_zeros(int(group.max()) + 1, x.shape[1], x.shape[1], dtype=torch.float64)
+    for start in range(0, len(x), 10_000):
+        piece = slice(start, start + 10_000)
+        rows = x[piece].double()
+        weighted = rows * weights[piece, None]
+        moments.index_add_(0, group[piece], weighted[:, :, None] * rows[:, None])
+    sizes, axes = torch.linalg.eigh(moments)
     return (axes * sizes.clamp(min=0).sqrt()[:, None]).mT.to(x)
 
 
