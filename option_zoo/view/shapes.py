@@ -11,6 +11,7 @@ from option_zoo.base import Array
 from option_zoo.rollout.introspection import core_attribute
 
 SHOWN_GROUPS = 3  # As in MuJoCo's own viewer.
+STUCK = 1e6  # A damping that holds a joint still, as it does the Fetch's base.
 _SIDES, _RINGS = 20, 6  # Of a round shape, and of each half of a sphere.
 _KIND = mujoco.mjtGeom
 _UNSET = (0.5, 0.5, 0.5, 1)  # A colour that leaves it to the material.
@@ -35,8 +36,16 @@ def free_joint(model: mujoco.MjModel) -> int | None:
     return next(iter(np.flatnonzero(free & robot_bodies(model)[model.jnt_bodyid]).tolist()), None)
 
 
+def roams(model: mujoco.MjModel) -> bool:
+    """Whether the robot is free, or slides with nothing to hold it."""
+    slides = (model.jnt_type == int(mujoco.mjtJoint.mjJNT_SLIDE)) & ~model.jnt_limited.astype(bool)
+    loose = model.dof_damping[model.jnt_dofadr] < STUCK
+    own = robot_bodies(model)[model.jnt_bodyid]
+    return free_joint(model) is not None or bool((slides & loose & own).any())
+
+
 class Shapes:
-    """The visible geoms of a model and, if asked, its sites and mocap bodies, which mark goals."""
+    """What is visible of a model. Fixed sites and mocap bodies mark goals, and may be left out."""
 
     def __init__(self, model: mujoco.MjModel, sites: bool, mocap: bool) -> None:
         self.model, self._meshes = model, dict[Any, int]()
@@ -44,7 +53,8 @@ class Shapes:
         self.shapes: list[dict[str, Any]] = []
         wanted = (model.body_mocapid[model.geom_bodyid] < 0) | mocap
         self._geoms = [i for i in np.flatnonzero(wanted) if self._add(model.geom(i))]
-        self._sites = [i for i in range(model.nsite * sites) if self._add(model.site(i))]
+        wanted = (model.body_weldid[model.site_bodyid] > 0) | sites
+        self._sites = [i for i in np.flatnonzero(wanted) if self._add(model.site(i))]
 
     def poses(self, data: mujoco.MjData) -> list[list[float]]:
         """Each shape's position, and its rotation row by row."""

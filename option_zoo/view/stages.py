@@ -15,7 +15,7 @@ from option_zoo.planning.roles import as_angles, columns_of
 from option_zoo.rollout.introspection import attribute_of
 from option_zoo.runtime.spec.spaces import ObservationSpec
 from option_zoo.view.fields import Places
-from option_zoo.view.shapes import Shapes, free_joint, robot_bodies, simulation_of
+from option_zoo.view.shapes import Shapes, free_joint, roams, robot_bodies, simulation_of
 
 _MARK = """<mujoco><worldbody><geom type="plane" size="0 0 1"/>
 <body><freejoint/><geom size="{radius}" rgba="0.3 0.33 0.4 1"/></body></worldbody></mujoco>"""
@@ -62,7 +62,7 @@ class _Scene(Stage):
             "meshes": self._shapes.meshes,
             "shapes": self._shapes.shapes,
             "radius": float(radius),
-            "roams": free_joint(model) is not None,
+            "roams": roams(model),
             "walled": bool((fixed > radius).any()),
         }
 
@@ -76,7 +76,7 @@ class _Scene(Stage):
 
 
 class Simulation(_Scene):
-    """Sites are left out where the goal is observed: some tasks move theirs only as they render."""
+    """An observed goal replaces the fixed sites, which some tasks move only as they render."""
 
     def __init__(self, env: gym.Env[Any, Any], spec: ObservationSpec) -> None:
         self._env, self._sites = env, not Places.of(spec).goal

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import label
+import scipy  # It loads each of its parts at their first use.
 
 from option_zoo.base import Array, OptionZooError
 from option_zoo.envs.legged.robot import Box
@@ -23,7 +23,7 @@ class Grid:
         self.walls: list[Box] = [(*self.cell_rowcol_to_xy(x), cell / 2) for x in np.argwhere(walls)]  # type: ignore[misc]
         marked = (np.isin(cells, (mark, "c")) for mark in "rg")
         starts, goals = (np.argwhere(each if each.any() else ~walls) for each in marked)
-        rooms = label(~walls)[0]
+        rooms = scipy.ndimage.label(~walls)[0]
         joined = rooms[tuple(starts.T)][:, None] == rooms[tuple(goals.T)]
         self._trips = np.argwhere(joined & (starts[:, None] != goals).any(2))
         self._starts, self._goals = starts, goals

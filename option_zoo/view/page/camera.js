@@ -40,7 +40,7 @@ export class Camera {
   // A robot that roams is seen with the floor round it, and over the top of any walls.
   frame({ radius, roams, walled }) {
     this.radius = radius;
-    this.distance = radius * (roams ? 12 : 2.2);
+    this.distance = roams ? Math.max(12 * radius, 4) : 2.2 * radius;
     if (!roams) [this.azimuth, this.elevation] = [2.2, 0.5];
     else if (walled) this.elevation = 1.2;
   }

@@ -1,6 +1,7 @@
 // A lane for each option, above a lane for decisions and one for events.
 
 const MOST_NAMED = 12; // More options than this share the height of so many, and go unnamed.
+const MOST_RULED = 30; // The ends of episodes that are drawn across every lane.
 
 export class Timeline {
   constructor(canvas, { options, period, timeline }, seek) {
@@ -54,9 +55,11 @@ export class Timeline {
     const single = marks.decided.map(([from, to]) => (to - from > 1 ? [from, to] : [from, from]));
     fill(single, variable("decided"), below + lane / 4, lane / 2, 1);
     label("Events", below + lane);
+    const top = marks.end.length > MOST_RULED ? below + lane : 0;
+    const ends = marks.end.map(([from, to]) => [from + 1, to]);
+    fill(ends, variable("end"), top, below + 2 * lane - top, 2);
     fill(marks.success, variable("success"), below + lane + 1, lane - 2, 6);
     fill(marks.fault, variable("fault"), below + lane + 1, lane - 2, 6);
-    fill(marks.end.map(([, to]) => [to, to]), variable("end"), 0, below + 2 * lane, 2);
     if (this.scrubs) fill([[step + 0.5, step + 0.5]], "#0075ff", 0, below + 2 * lane, 2);
 
     pen.fillStyle = variable("faint");
