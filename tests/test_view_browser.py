@@ -192,3 +192,17 @@ def test_every_checkpoint_opens_and_runs(name, browser):
         picture = page.locator("#image" if name.startswith("taxi") else "#scene")
         press(page, "Pause")
         assert len(picture.screenshot()) > 5000  # Bytes. A plain colour takes far fewer.
+
+
+@pytest.mark.slow
+def test_a_second_tab_steers_the_same_run_and_a_closed_one_is_not_missed(browser):
+    with viewer("taxi-famp-4opt") as (_, address):
+        with tab(browser, address) as first:
+            with tab(browser, address) as second:
+                press(second, "Force option_2")
+                expect(first.locator("tr[aria-current=true] .name")).to_have_text("option_2")
+            press(first, "Pause")
+            assert run_for(first, 3) == {"option_2"}
+            where = first.locator("#where").inner_text()
+        with tab(browser, address) as third:
+            expect(third.locator("#where")).to_have_text(where)
