@@ -11,7 +11,7 @@ from option_zoo.envs import make_env
 if TYPE_CHECKING:
     from option_zoo.export.simulate import evaluate_onnx
     from option_zoo.imported import from_policies
-    from option_zoo.importers.skill import LAST_OUTPUT, Skill
+    from option_zoo.importers.skill import COMMAND, GRAVITY, LAST_OUTPUT, Clock, Input, Skill
     from option_zoo.options import Options, load
     from option_zoo.policy import Policy, load_policy
     from option_zoo.rollout.episodes import Episodes
@@ -21,9 +21,13 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "COMMAND",
+    "GRAVITY",
     "LAST_OUTPUT",
+    "Clock",
     "Episodes",
     "Evaluation",
+    "Input",
     "OptionZooError",
     "OptionZooWarning",
     "Options",
@@ -39,7 +43,11 @@ __all__ = [
 
 # Imported on first use, so that `import option_zoo` does not pay for what it does not use.
 _LAZY = {
+    "COMMAND": "importers.skill",
+    "GRAVITY": "importers.skill",
     "LAST_OUTPUT": "importers.skill",
+    "Clock": "importers.skill",
+    "Input": "importers.skill",
     "Skill": "importers.skill",
     "from_policies": "imported",
     "Episodes": "rollout.episodes",

@@ -1,11 +1,13 @@
 """Options from policies that were trained elsewhere."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from option_zoo.base import OptionZooError, parse, whole_number
+from option_zoo.base.errors import printable
 from option_zoo.base.process import own_settings
 from option_zoo.importers.assembling import Assembly
 from option_zoo.importers.skill import Skill
@@ -14,7 +16,7 @@ from option_zoo.rollout.binding import record_of
 from option_zoo.rollout.fitting import Accepted
 from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.runtime.spec.architecture import MOST_OPTIONS
-from option_zoo.runtime.spec.config import Adaptation, Config
+from option_zoo.runtime.spec.config import Adaptation, Config, SourceRecord
 from option_zoo.storage.card import render_card
 from option_zoo.storage.folder import CARD
 from option_zoo.storage.weights import digest
@@ -30,6 +32,7 @@ def from_policies(
     postures: Mapping[str, Any] | None = None,
     control_period: float | None = None,
     action_limits: str | None = None,
+    progress: bool = True,
 ) -> Options:
     """Make an option of each policy. Each is run beside its source before it is accepted.
 
@@ -42,8 +45,10 @@ def from_policies(
         description: A sentence for its card.
         postures: Those outside which a controller faults, as in `{"upright": {"tilt": (0, 1)}}`.
             By default, those that our own options state, or else that we know for `env`'s robot.
-        control_period: As for `adapt`, where options of ours were made for another period.
+        control_period: As for `adapt`, where a policy was made for another period. It also gives
+            that of an environment which states none.
         action_limits: As for `adapt`, where options of ours were made for other limits.
+        progress: Shows on stderr which slice of each policy's input comes from where.
     """
     named = isinstance(policies, Mapping) and all(isinstance(x, str) and x for x in policies)
     if not (named and policies):
@@ -76,4 +81,23 @@ def from_policies(
         "weights_sha256": digest(hierarchy),
     }
     config = parse(Config, facts, "The imported options")
+    if progress:
+        print(describe_inputs(assembly.records), file=sys.stderr)
     return Options(config, hierarchy, {CARD: render_card(config, {}, None).encode()})
+
+
+def describe_inputs(records: Sequence[SourceRecord]) -> str:
+    """Of options that have one source, the later ones show only how they differ from the first."""
+    lines: list[str] = []
+    firsts: dict[Any, SourceRecord] = {}
+    for each in records:
+        first = firsts.setdefault((each.origin, each.sha256, len(each.reads)), each)
+        own = [line for line in each.reads if first is each or line not in first.reads]
+        if len(own) == len(each.reads):
+            lines += [f"{each.option}, {each.origin}, reads:", *own]
+        else:
+            lines += [
+                f"{each.option} reads what {first.option} does{', but:' if own else '.'}",
+                *own,
+            ]
+    return printable("\n".join(lines))

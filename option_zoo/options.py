@@ -9,6 +9,7 @@ import gymnasium as gym
 from option_zoo.base import OptionZooError, whole_number
 from option_zoo.base.paths import Source, user_path
 from option_zoo.base.process import own_settings, torch_defaults
+from option_zoo.commanding import with_commands
 from option_zoo.importers.skill import SingleOption
 from option_zoo.planning.plan import Job, plan
 from option_zoo.planning.rewards import Reward
@@ -20,6 +21,7 @@ from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.rollout.option_env import OptionEnv
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.spec.config import Config
+from option_zoo.storage.card import render_card
 from option_zoo.storage.folder import CARD, read_documents
 from option_zoo.storage.weights import read_model, write_model
 from option_zoo.storage.zoo import locate
@@ -50,6 +52,17 @@ class Options(Adaptable):
     def option(self, name: str) -> SingleOption:
         """One of the options, as a source for `from_policies`."""
         return SingleOption(self, name)
+
+    def with_commands(self, commands: Mapping[str, Any], *, like: str | None = None) -> "Options":
+        """A copy with one more option for each command. Any skill model must be measured again.
+
+        Args:
+            commands: By the new option's name: constants, or the name of the field that holds the
+                command. Constants must lie in the skill's ranges, and a field is clipped to them.
+            like: An option of the commanded skill, where there are several such skills.
+        """
+        config, hierarchy = with_commands(self.config, self.hierarchy, commands, like)
+        return Options(config, hierarchy, {CARD: render_card(config, {}, None).encode()})
 
     def as_env(
         self,

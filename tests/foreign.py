@@ -24,7 +24,7 @@ def mlp(*sizes, activation=nn.ELU, seed=0):
 
 def to_onnx(module, example, path, **settings):
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(module, example, str(path), dynamo=False, **settings)
+        torch.onnx.export(module, example, str(path), **{"dynamo": False} | settings)
     return path
 
 
@@ -58,6 +58,39 @@ class RslRl(nn.Module):
 
     def forward(self, x):
         return self.actor((x - self.mean) / (self.std + 1e-2))
+
+
+class Remembering(nn.Module):
+    """As rsl_rl and legged_gym script a recurrent actor: it overwrites its state."""
+
+    has_cell: torch.jit.Final[bool]
+
+    def __init__(self, layer=nn.LSTM, inputs=5, outputs=2):
+        super().__init__()
+        self.has_cell = layer is nn.LSTM
+        self.actor, self.memory = mlp(6, 8, outputs), layer(inputs, 6, num_layers=2)
+        self.register_buffer("state", torch.zeros(2, 2, 1, 6))
+
+    def forward(self, x):
+        if self.has_cell:
+            x, (hidden, cell) = self.memory(x[None], (self.state[0], self.state[1]))
+            self.state[1] = cell
+        else:
+            x, hidden = self.memory(x[None], self.state[0])
+        self.state[0] = hidden
+        return self.actor(3 * x[0])
+
+
+class HandedState(nn.Module):
+    """The same network, as they export it to ONNX."""
+
+    def __init__(self, module):
+        super().__init__()
+        self.actor, self.memory = module.actor, module.memory
+
+    def forward(self, x, hidden, cell=None):
+        x, state = self.memory(x[None], hidden if cell is None else (hidden, cell))
+        return self.actor(3 * x[0]), *([state] if cell is None else state)
 
 
 def isaac_lab(path):

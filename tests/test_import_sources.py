@@ -5,13 +5,24 @@ import numpy as np
 import pytest
 import stable_baselines3 as sb3
 import torch
-from foreign import EXPORTS, box_env, graph_file, mlp, run_file, shaken
+from foreign import (
+    EXPORTS,
+    HandedState,
+    Remembering,
+    box_env,
+    graph_file,
+    mlp,
+    run_file,
+    shaken,
+    to_onnx,
+)
 from gymnasium.spaces import Box, Dict, Discrete
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from sb3_contrib import RecurrentPPO
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 from tiny import KINDS, Corridor, File, Scripted, left_and_right
 from torch import nn
 
-from option_zoo import Skill, from_policies, load, load_policy, make_env
+from option_zoo import OptionZooError, Skill, from_policies, load, load_policy, make_env
 
 
 def samples(env, count=30):
@@ -80,6 +91,101 @@ def test_a_module_of_any_shape_within_limits(faithful):
     wanted = module(torch.tensor(np.array(rows := samples(env))))[0].detach().numpy()
     assert abs(wanted).max() > 1
     faithful(module, env, rows, wanted.clip(-1, 1))
+
+
+class Experts(nn.Module):
+    """A constant mask, a convolution over frames, and a gate that mixes grouped heads."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("kept", torch.tensor([True, False, True, True, True]))
+        self.frames = nn.Conv1d(1, 2, 2, stride=2, padding=1, dilation=2)
+        self.heads, self.gate = nn.Conv1d(6, 4, 1, groups=2), nn.Linear(4, 2)
+
+    def forward(self, x):
+        latent = self.frames(x[:, None]).reshape(1, 6, 1).relu()
+        gate = self.gate(x[:, self.kept]).softmax(-1)
+        return torch.bmm(gate[:, None], self.heads(latent).reshape(1, 2, 2))[:, 0]
+
+
+@pytest.mark.parametrize("exported", [False, True])
+def test_convolutions_masks_and_mixtures(exported, faithful, tmp_path):
+    torch.manual_seed(0)
+    module, rows = Experts(), samples(box_env(), 8)
+    wanted = [module(torch.tensor(x[None]))[0].detach().numpy() for x in rows]
+    source = to_onnx(module, torch.ones(1, 5), tmp_path / "m.onnx") if exported else module
+    faithful(source, box_env(), rows, wanted)
+
+
+def test_layers_as_rsl_rl_builds_them(faithful):
+    layers = nn.Linear(5, 8), nn.RMSNorm(8), nn.Linear(8, 2), nn.Unflatten(-1, (2, 1))
+    module, rows = nn.Sequential(*layers), samples(box_env(), 8)
+    faithful(module, box_env(), rows, module(torch.tensor(np.array(rows))).detach().numpy())
+
+
+def stepped(module, rows):
+    with torch.no_grad():
+        return [module(torch.tensor(x[None]))[0].numpy() for x in rows]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU])
+def test_torchscript_with_its_state_in_buffers(layer, faithful):
+    module, rows = torch.jit.script(Remembering(layer)), samples(box_env())
+    wanted, used = stepped(module, rows), module.state.clone()
+    faithful(module, box_env(), rows, wanted, stateless=False)
+    assert used.any() and torch.equal(module.state, used)
+
+
+@pytest.mark.parametrize(
+    ("layer", "settings"),
+    [
+        (
+            nn.LSTM,
+            {
+                "input_names": ["obs", "h_in", "c_in"],
+                "output_names": ["actions", "h_out", "c_out"],
+                "dynamo": True,
+            },
+        ),
+        (nn.LSTM, {}),
+        (nn.GRU, {"input_names": ["obs", "h_in"], "output_names": ["actions", "h_out"]}),
+        (nn.RNN, {"input_names": ["x", "h0"], "output_names": ["y", "hn"]}),
+    ],
+)
+def test_onnx_with_state_inputs(layer, settings, faithful, tmp_path):
+    module, rows = Remembering(layer), samples(box_env())
+    states = list(module.state.clone()[: 1 + (layer is nn.LSTM)])
+    path = to_onnx(
+        HandedState(module).eval(), (torch.ones(1, 5), *states), tmp_path / "m.onnx", **settings
+    )
+    faithful(path, box_env(), rows, stepped(module, rows), stateless=False)
+
+
+def test_recurrent_ppo(faithful):
+    env, small = box_env(limit=9), {"lstm_hidden_size": 8, "net_arch": [8]}
+    model = shaken(RecurrentPPO("MlpLstmPolicy", env, seed=0, policy_kwargs=small))
+    rows = samples(env)
+    faithful(model, env, rows, predicted(model, rows), stateless=False)
+
+
+@pytest.mark.parametrize("normalised", ["before", "after"])
+def test_a_model_that_was_trained_on_stacked_frames(normalised, faithful):
+    inner = DummyVecEnv([lambda: box_env(limit=9)])
+    if normalised == "before":
+        vector = VecFrameStack(scales := VecNormalize(inner), 3)
+    else:
+        vector = scales = VecNormalize(VecFrameStack(inner, 3))
+    scales.obs_rms.mean += np.linspace(1, 2, scales.obs_rms.mean.size)
+    model, rows = shaken(sb3.PPO("MlpPolicy", vector, seed=0)), np.array(samples(box_env(), 6))
+    frames = scales.normalize_obs(rows) if normalised == "before" else rows
+    frames = np.vstack([np.zeros((2, 5)), frames])
+    stacks = np.hstack([frames[:-2], frames[1:-1], frames[2:]])
+    stacks = stacks if normalised == "before" else scales.normalize_obs(stacks)
+    wanted = model.predict(stacks, deterministic=True)[0]
+    faithful(Skill(model, history=3), box_env(limit=9), rows, wanted, stateless=False)
+    with pytest.raises(OptionZooError, match="history_start"):
+        from_policies({"it": Skill(model.policy, history=3)}, box_env(limit=9))
 
 
 TENSORS = {"w": np.float32(np.arange(10).reshape(5, 2) / 9 - 0.4), "two": np.float32(2)}

@@ -36,6 +36,7 @@ def test_inputs_history_and_last_output_against_a_loop_by_hand(tmp_path):
         nets[0],
         inputs=[("b", slice(1, 3)), LAST_OUTPUT, (0.5, -1.0)],
         history=3,
+        history_order="frame",
         normalizer=(mean, std),
         action_scale=[2, -3],
         action_offset=0.3,

@@ -230,7 +230,7 @@ def test_a_map_as_people_save_it(tmp_path, form):
         ({"image": "lab.yaml"}, 0.4, "no PGM or PNG"),
         ({"text": "just words"}, 0.4, "not a ROS map's YAML"),
         ({"text": "a: [1\nb: }"}, 0.4, "not valid YAML"),
-        ({"text": "a: &x [1]\nb: *x"}, 0.4, "alias"),
+        ({"text": "a: &x [1, *x]"}, 0.4, "alias"),
         ({"text": "[" * 5000}, 0.4, "nested too deeply"),
         ({"pixels": np.zeros((9, 9), np.uint8)}, 0.4, "No place"),
         ({"resolution": 10}, 0.4, "Crop it, or check its resolution"),

@@ -27,6 +27,7 @@ class Schema(BaseModel):
 
 
 S = TypeVar("S", bound=Schema)
+M = TypeVar("M", bound=BaseModel)
 
 
 class Kinds(dict[str, type[S]]):
@@ -57,7 +58,7 @@ def unknown_kind(kind: Any, known: Iterable[str]) -> str:
     )
 
 
-def parse(schema: type[S], data: Any, source: str) -> S:
+def parse(schema: type[M], data: Any, source: str) -> M:
     """Validate `data`, naming `source` and each bad key on failure."""
     try:
         return schema.model_validate(data)

@@ -11,6 +11,7 @@ from option_zoo.base import OptionZooError
 from option_zoo.base.paths import user_path
 from option_zoo.cli.arguments import EnvArgs, EnvId, Json, Task, report
 from option_zoo.cli.use import open_env
+from option_zoo.imported import describe_inputs
 from option_zoo.importers.description import read_description
 from option_zoo.importers.skill import Skill
 from option_zoo.runtime.spec.config import EnvRecord
@@ -42,7 +43,8 @@ def import_policies(
         described, skills = read_description(user_path(files[0]))
         known = EnvRecord(id=described.env, kwargs=described.env_kwargs) if described.env else None
         settings = described.model_dump(
-            include={"name", "description", "duration", "postures"}, exclude_none=True
+            include={"name", "description", "duration", "postures", "control_period"},
+            exclude_none=True,
         )
     else:
         skills = _named(files)
@@ -52,10 +54,12 @@ def import_policies(
         for key, each in skills.items()
     }
     with open_env(known, env, env_arg, task, allowed=True) as environment:
-        options = option_zoo.from_policies(skills, environment, **settings)
+        options = option_zoo.from_policies(skills, environment, progress=False, **settings)
     options.save(out)
-    text = f"Imported and checked {', '.join(skills)}. Saved {out}."
-    report({"out": str(out), "options": list(skills)}, json, text)
+    records = options.config.provenance.sources
+    text = f"{describe_inputs(records)}\nImported and checked {', '.join(skills)}. Saved {out}."
+    reads = {each.option: [line.strip() for line in each.reads] for each in records}
+    report({"out": str(out), "options": list(skills), "reads": reads}, json, text)
 
 
 def _named(files: list[str]) -> dict[str, Skill]:

@@ -2,13 +2,16 @@
 
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from option_zoo.base import Array, OptionZooError, parse, whole_number
-from option_zoo.importers.converting import ROWS, Tensors, convert, verify
-from option_zoo.importers.inputs import Features, Piece, numbers, statistics
-from option_zoo.importers.opening import open_source
+from option_zoo.base import Array, OptionZooError, parse
+from option_zoo.importers.checking import verify
+from option_zoo.importers.converting import Conversion, ends_in_tanh, weights_of
+from option_zoo.importers.framing import Framing
+from option_zoo.importers.inputs import Features, TermReader
+from option_zoo.importers.joints import JOINT_FIELDS, JointOrder
+from option_zoo.importers.numbers import limits, numbers
+from option_zoo.importers.opening import completed, open_source
 from option_zoo.importers.skill import Skill
 from option_zoo.importers.source import Source
 from option_zoo.rollout.fitting import Accepted
@@ -21,15 +24,16 @@ from option_zoo.runtime.features import Select
 from option_zoo.runtime.heads import action_of
 from option_zoo.runtime.hierarchy import Hierarchy, prefixed
 from option_zoo.runtime.networks import Mlp
-from option_zoo.runtime.program import WIDEST, Program
-from option_zoo.runtime.recall import MOST_FRAMES
+from option_zoo.runtime.program import Program
+from option_zoo.runtime.recall import Elapsed
 from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.config import SourceRecord
 from option_zoo.runtime.spec.postures import Posture
 from option_zoo.runtime.spec.robot import Robot
 from option_zoo.runtime.spec.sensors import Sensor
-from option_zoo.runtime.spec.spaces import Field, ObservationSpec, leaves_of
+from option_zoo.runtime.spec.spaces import Field, ObservationSpec
 from option_zoo.runtime.terminations import FixedLength
+from option_zoo.runtime.tracing import Tensors
 from option_zoo.storage.zoo import known_robot
 
 NOISE = 0.01  # Of sampled actions, in units of a source's output, or less in a narrow space.
@@ -47,8 +51,9 @@ class Assembly:
         self._spec = parse(
             ObservationSpec, {"entries": entries, "fields": whole}, "The observation"
         )
-        self._spaces = {key: space for key, _, space in leaves_of(observations)}
-        self._features, self._tensors = Features(self._spec, self._action), Tensors()
+        self._features = Features(self._spec, observations, self._action)
+        self._tensors = Tensors()
+        self._sharing: dict[tuple[Any, int], list[int]] = {}  # The members, by network and state.
         self._programs: dict[tuple[Program, int], int] = {}
         self._members: dict[str, dict[str, Any]] = {}
         self.records: list[SourceRecord] = []
@@ -58,34 +63,29 @@ class Assembly:
         self._sensors: dict[Field, Sensor] = {}
         self._postures: dict[tuple[str, Posture], list[str]] = {}  # The options that each is for.
 
-    def add(self, name: str, skill: Skill) -> None:
-        action, features = self._action, self._features
-        frames = whole_number("history", skill.history, 1, MOST_FRAMES)
-        scale = numbers(skill.action_scale, action.size, "its action_scale must be")
-        offset = numbers(skill.action_offset, action.size, "its action_offset must be")
-        if not scale.all():
-            raise OptionZooError("its action_scale must not be 0.")
-        if offset.any() or (scale != 1).any():
-            action.require_continuous("action_scale or action_offset")
-        source = open_source(skill, self._spec, self._env, self._accepted)
-        pieces = features.pieces(source.inputs if skill.inputs is None else skill.inputs)
-        if (width := frames * sum(each.width for each in pieces)) > WIDEST:
-            raise OptionZooError(f"it would read {width:,} values, and the limit is {WIDEST:,}.")
-        normalizer = source.normalizer if skill.normalizer is None else skill.normalizer
-        scales = statistics(normalizer, width, frames)
-        program = convert(source, width, scales, action, self._tensors)
-        typical = np.tile(np.hstack(list(map(self._typical, pieces))), frames)
-        verify(source, program, self._tensors, typical, scales, action)
-        columns = features.columns(pieces, frames)
-        if source.state:
-            columns += features.add(Inner(member=len(self._members)), source.state)
-        self._members[name] = {
-            "program": self._programs.setdefault((program, len(columns)), len(self._programs)),
-            "columns": columns,
-            "constants": [x for each in pieces for x in each.constants],
-            "scale": scale.tolist(),
-            "offset": offset.tolist(),
-        }
+    def add(self, name: str, given: Skill) -> None:
+        source = open_source(given, self._spec, self._env, self._accepted)
+        skill, stated = completed(given, source, self._spec, self.robot)
+        if skill.joints is not None:
+            self._action.require_continuous("joints")
+        joints = JointOrder.of(skill.joints, self._found)
+        self.robot = stated.fitted(self.robot, joints, self._accepted.control_period)
+        scale, offset, ends = self._units(skill, joints)
+        period = self.robot.control_period or self._accepted.control_period
+        reader = TermReader(self._features, skill, joints, period, bool(np.isfinite(ends).any()))
+        framing = Framing(reader.terms(), skill)
+        computation = source.reading(framing.width)
+        conversion = Conversion(source.origin, computation, framing, joints, self._action, ends)
+        program = conversion.program(self._tensors)
+        if skill.action_scale is None and ends_in_tanh(program):
+            self._check_unit_limits(source.origin)
+        verify(conversion, program, self._tensors)
+        self._add_member(
+            name, conversion, program, {"scale": scale.tolist(), "offset": offset.tolist()}
+        )
+        self._name_joints(joints, framing)
+        if any(each.timed for each in framing.terms):
+            self.robot = self.robot.replace(dt=self.robot.dt or period)
         if source.rest and not self._rest:
             self._rest = tuple((offset + scale * source.rest).tolist())
         if source.robot is not None:
@@ -93,12 +93,70 @@ class Assembly:
             self.robot = self.robot.replace(**source.robot.model_dump(include=told))
         self._sensors |= dict(source.sensors)
         self._add_postures(name, source)
-        facts = {"option": name, "origin": source.origin, "sha256": source.sha256}
-        facts |= {
-            "credit": skill.credit or source.credit,
-            "license": skill.license or source.license,
-        }
+        facts: dict[str, Any] = {"option": name, "origin": source.origin, "sha256": source.sha256}
+        facts |= {"credit": skill.credit, "license": skill.license, "reads": framing.describe()}
+        if joints.stated:
+            order = ", ".join(self.robot.actuators[i] for i in joints.actuators)
+            facts["reads"].append(f"{'joints':>9}  {order}")
         self.records.append(parse(SourceRecord, facts, "its credit or licence"))
+
+    def _units(self, skill: Skill, joints: JointOrder) -> tuple[Array, Array, Array]:
+        """The scale, the offset and any limits of its outputs, in the order of the actions."""
+        action = self._action
+        scale, offset = (
+            numbers(default if value is None else value, action.size, f"its {name} must be")
+            for name, value, default in (
+                ("action_scale", skill.action_scale, 1),
+                ("action_offset", skill.action_offset, 0),
+            )
+        )
+        ends = limits(skill.action_clip, action.size, "its action_clip")
+        if not scale.astype(np.float32).all():
+            raise OptionZooError("its action_scale must not be 0.")
+        if offset.any() or (scale != 1).any() or np.isfinite(ends).any():
+            action.require_continuous("action_scale, action_offset or action_clip")
+        if joints.stated:
+            scale, offset, ends = map(joints.in_actions, (scale, offset, ends))
+        low, high = action.limits()
+        ends = np.where([ends[0] > low, ends[1] < high], ends, [[-np.inf], [np.inf]])
+        return scale, offset, np.sort((ends - offset) / scale, axis=0)
+
+    def _check_unit_limits(self, origin: str) -> None:
+        """An actor that ends in tanh has often left its scaling to the library that trained it."""
+        (low, high), bounded = self._action.limits(), self._action.bounded()
+        if not self._action.choices and (bounded & ((low != -1) | (high != 1))).any():
+            raise OptionZooError(
+                f"{origin} ends in tanh, so it gives −1 to 1, but the actions are {self._action}. "
+                "Give action_scale and action_offset: to span the limits, as Stable-Baselines3 "
+                "does, (high − low) / 2 and (high + low) / 2. If it needs neither, action_scale=1."
+            )
+
+    def _add_member(
+        self, name: str, conversion: Conversion, program: Program, units: dict[str, Any]
+    ) -> None:
+        """Its state's columns are added once all who share that are known."""
+        framing, features = conversion.framing, self._features
+        columns = features.columns(framing.terms)
+        if framing.from_zeros:
+            columns += features.add(Elapsed(most=framing.frames - 1), 1).tolist()
+        if conversion.state:
+            network = weights_of(program, self._tensors) or program
+            self._sharing.setdefault((network, conversion.state), []).append(len(self._members))
+        key = program, len(columns) + conversion.state
+        self._members[name] = units | {
+            "program": self._programs.setdefault(key, len(self._programs)),
+            "columns": columns,
+            "constants": [x for each in framing.terms for x in each.constants],
+        }
+        for ranges in {each.ranges for each in framing.terms} - {None}:
+            self._members[name]["command"] = {"places": framing.command_places(), "ranges": ranges}
+
+    def _name_joints(self, joints: JointOrder, framing: Framing) -> None:
+        """By these names, the options follow the joints into an environment of another order."""
+        read = {name for term in framing.terms if term.feature for name in term.feature.fields}
+        for key in read.intersection(JOINT_FIELDS) if joints.stated and self.robot.named else ():
+            names = [self.robot.actuators[i] for i in joints.observed(self._spec.fields[key])]
+            self._sensors.setdefault(self._spec.fields[key], Sensor(elements=tuple(names)))
 
     def _add_postures(self, option: str, source: Source) -> None:
         """Its own or, if it states none, those of the environment's robot."""
@@ -134,22 +192,15 @@ class Assembly:
         fields = self._features.fields | self._spec.fields
         return {name: self._sensors[each] for name, each in fields.items() if each in self._sensors}
 
-    def _typical(self, piece: Piece) -> Array:
-        """Rows to check a skill on: one-hots where it reads one, and NaN where anything will do."""
-        values = np.full((ROWS, piece.width), piece.constants or np.nan)
-        for name in piece.feature.fields if piece.feature else ():
-            field = self._features.fields[name]
-            if isinstance(space := self._spaces[field.key], gym.spaces.Discrete):
-                states = np.random.default_rng(0).integers(space.n, size=(ROWS, 1))
-                values[:] = states == np.arange(field.start, field.stop)
-        return values
-
     def hierarchy(self, duration: int) -> Hierarchy:
         features, whole = self._features, self._spec.fields
-        members = [
-            each | {"columns": [i if i >= 0 else features.size - 1 - i for i in each["columns"]]}
-            for each in self._members.values()
-        ]
+        members = [each | {"columns": list(each["columns"])} for each in self._members.values()]
+        for (_, size), (first, *others) in self._sharing.items():
+            columns = features.add(Inner(member=first, others=tuple(others)), size).tolist()
+            for number in (first, *others):
+                members[number]["columns"] += columns
+        for each in members:
+            each["columns"] = [i if i >= 0 else features.size - 1 - i for i in each["columns"]]
         bank = parse(
             Bank,
             {

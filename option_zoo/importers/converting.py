@@ -1,89 +1,91 @@
-"""One source as a program, which is run beside the source before it is accepted."""
+"""One skill as a program."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError
-from option_zoo.importers.source import Source
-from option_zoo.importers.tracing import Tracer
-from option_zoo.runtime.ops import NUMPY
-from option_zoo.runtime.program import Program, compiled
+from option_zoo.importers.framing import Framing, clipped
+from option_zoo.importers.joints import JointOrder
+from option_zoo.importers.source import MISFITS, Computation
+from option_zoo.runtime.program import Program
 from option_zoo.runtime.spec.parts import Head
+from option_zoo.runtime.tracing import Tensors, Tracer
 
-TOLERANCE, ROWS = 1e-4, 48
 CERTAIN = 30.0  # The logits by which the action of a source that gives only its index leads.
 
 
-class Tensors(dict[str, Array]):
-    """Equal tensors are kept once."""
+class Conversion(NamedTuple):
+    """The program reads the framing's columns, its state, and then the computation's state.
 
-    def __init__(self) -> None:
-        self._numbers: dict[Any, int] = {}
-
-    def number_of(self, tensor: Array) -> int:
-        number = self._numbers.setdefault((tensor.shape, tensor.tobytes()), len(self._numbers))
-        self[f"t{number}"] = tensor
-        return number
-
-
-def convert(
-    source: Source, width: int, scales: Array | None, action: Head, tensors: Tensors
-) -> Program:
-    """`scales` are the mean, std and limit of the `width` values that it reads."""
-    ops: Any = Tracer(width + source.state)
-    x = _normalised(ops, ops.columns(range(width))(ops.input), scales)
-    if source.state:
-        x = ops.concat([x, ops.columns(range(width, ops.input.width))(ops.input)])
-    outputs = source.trace(ops, x)
-    if action.choices and outputs.width == 1:
-        outputs = -CERTAIN * ops.abs(outputs - np.arange(action.choices))
-    if (given := outputs.width - source.state) != action.size:
-        raise OptionZooError(f"{source.origin} gives {given} values, but the actions are {action}.")
-    return ops.finish(outputs, tensors.number_of)
-
-
-def _normalised(ops: Any, x: Any, scales: Array | None) -> Any:
-    if scales is None:
-        return x
-    mean, std, limit = scales
-    return ops.minimum(ops.maximum((x - mean) / std, -limit), limit)
-
-
-def verify(
-    source: Source,
-    program: Program,
-    tensors: Tensors,
-    typical: Array,
-    scales: Array | None,
-    action: Head,
-) -> None:
-    """Each row of `typical` is a possible input, or NaN where nothing is known.
-
-    Rounding can break a near tie between choices, so a source that makes them has three tries.
+    It gives the outputs, in the order of the environment's actions, and then the next states.
+    The outputs are kept within `ends`, [2, outputs].
     """
-    run = compiled(NUMPY, program, tensors)
-    for seed in range(3 if source.state or action.choices else 1):
-        rng = np.random.default_rng(seed)
-        rows = rng.standard_normal(typical.shape) * rng.choice((0.1, 1, 3), (len(typical), 1))
-        rows = rows if scales is None else scales[0] + scales[1] * rows
-        rows = np.where(np.isnan(typical), rows, typical).astype(np.float32)
-        theirs = source.run(_normalised(NUMPY, rows, scales))
-        state, ours = np.zeros((1, source.state), np.float32), []
-        for row in rows:
-            outputs, state = np.split(run(np.hstack([row[None], state])), [action.size], 1)
-            ours.append(outputs[0])
-        found = np.array(ours)
-        if not (np.isfinite(theirs).all() and np.isfinite(found).all()):
-            raise OptionZooError(f"{source.origin} gives actions that are not finite.")
-        if action.choices and theirs.shape[1] == 1:
-            found = found.argmax(1)[:, None]
-        error = np.inf
-        if found.shape == theirs.shape:
-            error = (abs(found - theirs) / abs(theirs).max(1, keepdims=True).clip(1)).max()
-        if error <= TOLERANCE:
-            return
-    raise OptionZooError(
-        f"our copy of {source.origin} differs from it by {error:.2g}, so it was not accepted. It "
-        "may be random, branch on its input, or need more than float32."
-    )
+
+    origin: str
+    computation: Computation
+    framing: Framing
+    joints: JointOrder
+    action: Head
+    ends: Array
+
+    @property
+    def state(self) -> int:
+        return self.framing.state + self.computation.state
+
+    def network_input(self, ops: Any, x: Any) -> tuple[Any, list[Any]]:
+        """From the program's input. Also returns the framing's next state."""
+        given, size = self.framing.given, self.framing.state
+        state = ops.columns(range(given, given + size))(x) if size else None
+        return self.framing.apply(ops, ops.columns(range(given))(x), state)
+
+    def program(self, tensors: Tensors) -> Program:
+        try:
+            return self._traced(tensors)
+        except MISFITS as error:
+            raise OptionZooError(f"{self.origin} cannot be imported: {error!s:.200}.") from None
+
+    def _traced(self, tensors: Tensors) -> Program:
+        ops: Any = Tracer(total := self.framing.given + self.state)
+        action, inner = self.action, self.computation.state
+        x, states = self.network_input(ops, ops.input)
+        if inner:
+            x = ops.concat([x, ops.columns(range(total - inner, total))(ops.input)])
+        result = self.computation.trace(ops, x)
+        outputs = ops.columns(range(count := result.width - inner))(result)
+        if action.choices and count == 1:
+            outputs = -CERTAIN * ops.abs(outputs - np.arange(action.choices))
+        if outputs.width != action.size:
+            raise OptionZooError(
+                f"{self.origin} gives {outputs.width} values, but the actions are {action}."
+            )
+        if self.joints.stated:
+            outputs = ops.columns(self.joints.actuators.argsort())(outputs)
+        if self.framing.fed_back:
+            states.append(outputs)
+        if inner:
+            states.append(ops.columns(range(count, result.width))(result))
+        result = ops.concat([clipped(ops, outputs, self.ends), *states])
+        return ops.finish(result, tensors.number_of)
+
+
+def ends_in_tanh(program: Program) -> bool:
+    """Whether the last thing that was done to its first values is that."""
+    number = len(program)
+    while number and program[number - 1].op in ("columns", "concat"):
+        number = program[number - 1].of[0]
+    return number > 0 and program[number - 1].op == "tanh"
+
+
+def weights_of(program: Program, tensors: Tensors) -> frozenset[int]:
+    """The numbers of its matrices, by which one network is known under several framings."""
+    numbers = (step.at[0] for step in program if step.op == "tensor")
+    return frozenset(each for each in numbers if len(tensors[f"t{each}"]) > 1)
+
+
+def largest_shift(program: Program, tensors: Tensors) -> float:
+    """The largest constant that it adds to a value, or takes from one."""
+    added = {i for step in program if step.op in ("add", "sub") for i in step.of if i}
+    steps = (program[i - 1] for i in added)
+    shifts: list[Array] = [tensors[f"t{x.at[0]}"] for x in steps if x.op == "tensor"]
+    return max((float(abs(each).max()) for each in shifts), default=0)

@@ -1,13 +1,23 @@
-"""The ONNX operators of feed-forward policies. Each is f(tracer, attributes, *inputs)."""
+"""The ONNX operators of dense networks. Each is f(tracer, attributes, *inputs)."""
 
 import math
 from functools import partial, reduce
+from operator import mul
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper
 
-from option_zoo.importers.shaped import Shaped, along, constant, elementwise, rearranged, small
+from option_zoo.base import Array
+from option_zoo.importers.shaped import (
+    Shaped,
+    along,
+    as_row,
+    constant,
+    elementwise,
+    rearranged,
+    small,
+)
 from option_zoo.runtime.spec.ops import Function, Value
 
 
@@ -54,6 +64,10 @@ _ELEMENTWISE: dict[str, Function] = {
     "GreaterOrEqual": lambda t, a, x, y: x >= y,
     "Less": lambda t, a, x, y: x < y,
     "LessOrEqual": lambda t, a, x, y: x <= y,
+    "Not": lambda t, a, x: x == 0,
+    "And": lambda t, a, x, y: x & y,
+    "Or": lambda t, a, x, y: x | y,
+    "Sign": lambda t, a, x: t.to_float(x > 0) - t.to_float(x < 0),
     "Where": lambda t, a, *xs: t.where(*xs),
     "Celu": lambda t, a, x: a.get("alpha", 1.0) * _elu(t, x / a.get("alpha", 1.0), 1),
     "Elu": lambda t, a, x: _elu(t, x, a.get("alpha", 1.0)),
@@ -96,6 +110,8 @@ def _identity(t: Any, a: Any, x: Any, *ignored: Any) -> Any:
 def _cast(t: Any, a: Any, x: Any) -> Any:
     if not isinstance(x, Shaped):
         return x.astype(helper.tensor_dtype_to_np_dtype(a["to"]))
+    if a["to"] == TensorProto.BOOL:
+        return elementwise(lambda row: t.abs(row) > 0, x)
     if a["to"] in (TensorProto.FLOAT, TensorProto.DOUBLE) or t.is_whole(x.row):
         return x
     raise ValueError("it rounds a value that depends on the observation")
@@ -143,16 +159,41 @@ def _power(t: Any, a: Any, x: Any, power: Any) -> Any:
 
 @operator("MatMul")
 def _matmul(t: Any, a: Any, x: Any, weight: Any) -> Any:
-    if constant(weight).ndim != 2:
-        raise ValueError("its weight is not a matrix")
-    return along(lambda row: t.matmul(row, weight), x, -1)
+    if isinstance(x, Shaped) and not isinstance(weight, Shaped) and weight.ndim == 2:
+        return along(lambda row: t.matmul(row, weight), x, -1)
+    if weight.ndim == 1:
+        return rearranged(lambda p: p[..., 0], _matmul(t, a, x, rearranged(np.vstack, weight)))
+    if x.ndim == 1:
+        return rearranged(
+            lambda p: p[..., 0, :], _matmul(t, a, rearranged(np.atleast_2d, x), weight)
+        )
+    if x.shape[-1] != weight.shape[-2]:
+        raise ValueError(f"it multiplies the shapes {x.shape} and {weight.shape}")
+    if not isinstance(weight, Shaped):
+        return _by_each(t, x, weight)
+    # As a mixture of experts weighs their outputs.
+    left = rearranged(lambda p: p[..., None], x)
+    right = rearranged(lambda p: p[..., None, :, :], weight)
+    return rearranged(lambda p: p.squeeze(-2), along(t.sum, elementwise(mul, left, right), -2))
+
+
+def _by_each(t: Any, x: Any, weights: Array) -> Any:
+    """The product with a stack of constant matrices."""
+    stack = small(np.broadcast_shapes(x.shape[:-2], weights.shape[:-2]))
+    shape = small((*stack, x.shape[-2], weights.shape[-1]))
+    if not isinstance(x, Shaped):
+        return x @ weights
+    places = np.broadcast_to(x.places, stack + x.shape[-2:])
+    weights = np.broadcast_to(weights, stack + weights.shape[-2:])
+    products = [_matmul(t, {}, Shaped(x.row, places[i]), weights[i]) for i in np.ndindex(stack)]
+    return Shaped.of(t.concat(list(map(as_row, products))), shape)
 
 
 @operator("Gemm")
 def _gemm(t: Any, a: Any, x: Any, weight: Any, bias: Any = None) -> Any:
     x = rearranged(np.transpose, x) if a.get("transA") else x
-    weight = constant(weight).T if a.get("transB") else constant(weight)
-    y = _matmul(t, a, x, weight * a.get("alpha", 1.0))
+    weight = rearranged(np.transpose, weight) if a.get("transB") else weight
+    y = _matmul(t, a, x, elementwise(mul, weight, a.get("alpha", 1.0)))
     return y if bias is None else elementwise(lambda y, b: y + b * a.get("beta", 1.0), y, bias)
 
 
@@ -206,6 +247,7 @@ _REDUCTIONS: dict[str, Function] = {
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": _largest,
     "ReduceMean": lambda t, row: t.sum(row) / row.width,
+    "ReduceMin": lambda t, row: 0 - _largest(t, 0 - row),
     "ReduceSum": lambda t, row: t.sum(row),
 }
 OPERATORS |= {name: partial(_reduce, function) for name, function in _REDUCTIONS.items()}
@@ -251,6 +293,7 @@ def _expand(t: Any, a: Any, x: Any, shape: Any) -> Any:
 @operator("Concat")
 def _concat(t: Any, a: Any, *parts: Any) -> Any:
     small([sum(each.size for each in parts)])
+    parts = tuple(each for each in parts if each.size) or parts
     return rearranged(lambda *p: np.concatenate(p, a["axis"]), *parts)
 
 
@@ -258,6 +301,71 @@ def _concat(t: Any, a: Any, *parts: Any) -> Any:
 def _gather(t: Any, a: Any, x: Any, indices: Any) -> Any:
     small([constant(indices).size, x.size // x.shape[a.get("axis", 0)]])
     return rearranged(lambda p: p.take(indices, a.get("axis", 0)), x)
+
+
+@operator("GatherElements")
+def _gather_elements(t: Any, a: Any, x: Any, indices: Any) -> Any:
+    small(np.maximum(x.shape, constant(indices).shape))
+    return rearranged(lambda p: np.take_along_axis(p, indices, a.get("axis", 0)), x)
+
+
+def _index(x: Any, indices: Any) -> tuple[Array, ...]:
+    """From rows of indices, as GatherND and ScatterND have them."""
+    small([*constant(indices).shape[:-1], *x.shape[indices.shape[-1] :]])
+    return tuple(np.moveaxis(indices, -1, 0))
+
+
+@operator("GatherND")
+def _gather_nd(t: Any, a: Any, x: Any, indices: Any) -> Any:
+    if a.get("batch_dims"):
+        raise ValueError("it has batch_dims")
+    return rearranged(lambda p: p[_index(x, indices)], x)
+
+
+@operator("ScatterND")
+def _scatter_nd(t: Any, a: Any, x: Any, indices: Any, updates: Any) -> Any:
+    def put(whole: Array, part: Array) -> Array:
+        whole = whole.copy()
+        whole[_index(x, indices)] = part
+        return whole
+
+    if a.get("reduction", b"none") != b"none":
+        raise ValueError("it has a reduction")
+    return rearranged(put, x, updates)
+
+
+@operator("NonZero")
+def _non_zero(t: Any, a: Any, x: Any) -> Any:
+    small(constant(x).shape)
+    return np.array(np.nonzero(x), np.int64)
+
+
+@operator("Compress")
+def _compress(t: Any, a: Any, x: Any, mask: Any) -> Any:
+    return rearranged(lambda p: np.compress(constant(mask), p, a.get("axis")), x)
+
+
+@operator("Range")
+def _range(t: Any, a: Any, *given: Any) -> Any:
+    start, stop, step = (constant(each).item() for each in given)
+    small([(stop - start) / step])
+    return np.arange(start, stop, step, dtype=given[0].dtype)
+
+
+@operator("Tile")
+def _tile(t: Any, a: Any, x: Any, repeats: Any) -> Any:
+    small([x.size, *small(constant(repeats))])
+    return rearranged(lambda p: np.tile(p, repeats), x)
+
+
+@operator("Pad")
+def _pad(t: Any, a: Any, x: Any, pads: Any, value: Any = None) -> Any:
+    if a.get("mode", b"constant") != b"constant":
+        raise ValueError("it pads with other than a constant")
+    pairs = constant(pads).reshape(2, x.ndim).T
+    small(x.shape + abs(pairs).sum(1))
+    value = constant(0.0 if value is None else value).reshape(1)
+    return rearranged(lambda p, filler: np.pad(p, pairs, constant_values=filler[0]), x, value)
 
 
 @operator("Slice")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError, suggest
-from option_zoo.importers.source import Source
+from option_zoo.importers.source import Computation, Source, check_width
 from option_zoo.rollout.binding import bind
 from option_zoo.rollout.columns import described_runs
 from option_zoo.rollout.fitting import Accepted
@@ -44,10 +44,6 @@ def open_ours(
     size = layout.state_size if number is None else layout.recalled
 
     def trace(ops: Any, x: Any) -> Any:
-        if x.width != len(columns) + size:
-            raise OptionZooError(
-                f"{config.name} reads {len(columns)} values, but is given {x.width - size}."
-            )
         place, parts = {column: i for i, column in enumerate(columns)}, Parts(ops, hierarchy)
         recalled = range(x.width - layout.recalled, x.width)
         seen = ops.columns([*(place.get(i, 0) for i in range(spec.size)), *recalled])(x)
@@ -68,7 +64,12 @@ def open_ours(
         obs[:, 0, columns] = rows
         actor = Actor(hierarchy, None, None if number is None else always(number))
         state = np.zeros((1, layout.state_size), np.float32)
-        return np.array([actor.step(x, state)[0].ravel() - layout.action.origin for x in obs])
+        actions = [actor.step(x, state)[0].ravel() - layout.action.origin for x in obs]
+        return np.array(actions, np.float32)
+
+    def reading(width: int) -> Computation:
+        check_width(config.name, len(columns), width)
+        return Computation(trace, run, size)
 
     whole = f"{config.name}@v{config.version}"
     origin = (
@@ -76,14 +77,11 @@ def open_ours(
     )
     earlier, rest = config.provenance.sources, layout.action.rest_pose()
     described = {} if env is None else _described(config, number)
+    credit = ", ".join(dict.fromkeys(x.credit for x in earlier if x.credit)) or None
     return Source(
         origin,
-        trace,
-        run,
-        size,
-        inputs,
-        credit=", ".join(dict.fromkeys(x.credit for x in earlier if x.credit)) or None,
-        license=source._license,
+        reading,
+        {"inputs": inputs, "credit": credit, "license": source._license},
         sha256=config.checkpoint_sha256 or config.weights_sha256,
         rest=() if rest is None else tuple(rest.tolist()),
         **described,

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from option_zoo.base import Array
-from option_zoo.importers.tracing import Traced
 from option_zoo.runtime.program import WIDEST
 from option_zoo.runtime.spec.ops import Function, Value
+from option_zoo.runtime.tracing import Traced
 
 
 class Shaped(NamedTuple):
@@ -76,12 +76,12 @@ def rearranged(function: Function, *operands: Any) -> Any:
         return np.asarray(function(*operands))
     if len(operands) == 1:
         return Shaped(traced[0].row, np.asarray(function(traced[0].places)))
-    operands = tuple(each for each in operands if each.size)
     starts = np.cumsum([0, *(each.size for each in operands)])
     places = (
         a + np.arange(x.size).reshape(x.shape) for a, x in zip(starts, operands, strict=False)
     )
-    return Shaped(traced[0].row.tracer.concat(list(map(as_row, operands))), function(*places))
+    row = traced[0].row.tracer.concat([as_row(each) for each in operands if each.size])
+    return Shaped(row, function(*places))
 
 
 def along(function: Function, x: Any, axes: Any) -> Any:

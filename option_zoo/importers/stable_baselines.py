@@ -1,7 +1,6 @@
 """A Stable-Baselines3 model or policy. That library is never imported: its objects are enough."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -10,43 +9,54 @@ import torch
 from torch import Tensor, nn
 
 from option_zoo.base import Array, OptionZooError
-from option_zoo.importers.source import Source
-from option_zoo.importers.torch_module import open_module
+from option_zoo.importers.source import Computation, Source, check_width
+from option_zoo.importers.torch_module import computation_of
 from option_zoo.runtime.spec.spaces import Entry, ObservationSpec, entries_of
 
 
 def open_model(model: Any, observation: ObservationSpec) -> Source:
     policy, label = getattr(model, "policy", model), f"Stable-Baselines3's {type(model).__name__}"
-    if hasattr(policy, "lstm_actor"):
-        raise OptionZooError(f"{label} is recurrent. Only feed-forward layers are imported.")
     entries = entries_of(policy.observation_space)
-    module = open_module(_Acting(policy, entries, label), label)
-
-    def trace(tracer: Any, x: Any) -> Any:
-        if (wanted := sum(entry.size for entry in entries)) != x.width:
-            raise OptionZooError(
-                f"{label} reads {wanted} values, but is given {x.width}. Say what it reads with "
-                "inputs and history."
-            )
-        return module.trace(tracer, x)
 
     def run(rows: Array) -> Array:
-        parts, training = _split(rows, entries), policy.training
-        obs = {
-            e.key: parts[e.key].argmax(1) if e.first is not None else parts[e.key] for e in entries
-        }
-        actions = model.predict(obs.get("", obs), deterministic=True)[0]
+        training, state, actions = policy.training, None, []
+        for row in rows[:, None]:
+            parts = _split(row, entries)
+            obs = {
+                e.key: parts[e.key].argmax(1) if e.first is not None else parts[e.key]
+                for e in entries
+            }
+            action, state = model.predict(obs.get("", obs), state, deterministic=True)
+            actions.append(action.ravel())
         policy.set_training_mode(training)
-        return actions.reshape(len(rows), -1)
+        return np.array(actions, np.float32)
+
+    def reading(width: int) -> Computation:
+        check_width(label, sum(entry.size for entry in entries), width)
+        return computation_of(_Acting(policy, entries, label), label, width)._replace(run=run)
 
     keys, offered = [e.key for e in entries], {e.key for e in observation.entries}
-    return replace(
-        module,
-        trace=trace,
-        run=run,
-        inputs=keys if all(keys) and set(keys) <= offered else None,
-        normalizer=getattr(model, "get_vec_normalize_env", lambda: None)(),
-    )
+    defaults = {
+        "inputs": keys if all(keys) and set(keys) <= offered else None,
+        "normalizer": getattr(model, "get_vec_normalize_env", lambda: None)(),
+        # A model that was loaded without its environment does not tell what stacked its frames.
+        "history_start": "zeros" if hasattr(getattr(model, "env", None), "stacked_obs") else None,
+    }
+    return Source(label, reading, defaults)
+
+
+class _Memory(nn.Module):
+    """sb3-contrib's LSTM, with its state in buffers."""
+
+    def __init__(self, lstm: nn.LSTM) -> None:
+        super().__init__()
+        self.lstm = lstm
+        self.hidden: Tensor = nn.Buffer(torch.zeros(lstm.num_layers, 1, lstm.hidden_size))
+        self.cell: Tensor = nn.Buffer(torch.zeros_like(self.hidden))
+
+    def forward(self, features: Tensor) -> Tensor:
+        outputs, (self.hidden, self.cell) = self.lstm(features[None], (self.hidden, self.cell))
+        return outputs[0]
 
 
 def _split(rows: Any, entries: tuple[Entry, ...]) -> dict[str, Any]:
@@ -70,6 +80,7 @@ class _Acting(nn.Module):
         elif hasattr(policy, "mlp_extractor"):
             layers = [
                 policy.pi_features_extractor,
+                *([_Memory(policy.lstm_actor)] if hasattr(policy, "lstm_actor") else []),
                 policy.mlp_extractor.policy_net,
                 policy.action_net,
             ]
@@ -80,7 +91,7 @@ class _Acting(nn.Module):
             layers = [actor.features_extractor, actor.mu]
         else:
             raise OptionZooError(
-                f"{label} is not like PPO, A2C, SAC, TD3 or DQN. Export it to ONNX."
+                f"{label} is not like PPO, RecurrentPPO, A2C, SAC, TD3 or DQN. Export it to ONNX."
             )
         self.layers, self._limits = nn.Sequential(*layers), None
         if isinstance(space, gym.spaces.Box):
@@ -90,7 +101,7 @@ class _Acting(nn.Module):
             ]
 
     def forward(self, rows: Tensor) -> Tensor:
-        parts = _split(rows, self._entries)
+        parts = _split(rows.float(), self._entries)
         outputs = self.layers(parts.get("", parts))
         if self._limits is None:
             return outputs.argmax(1) if self._greedy else outputs

@@ -56,7 +56,7 @@ def follow_fields(
         listed = [before.index(i) for i in range(field.size)]
         as_joints = order_in(trained.joints, names) == listed
         as_motors = order_in(motors, names) == sorted(listed)
-        if (now := _listing(found, field, names, as_joints, as_motors)) is None:
+        if (now := listing(found, field, names, as_joints, as_motors)) is None:
             continue
         moves |= {
             (field.key, field.start + place): field.start + now.index(element)
@@ -81,7 +81,7 @@ def _first_moved(old: Sequence[str], new: Sequence[str]) -> str | None:
     return next((was for was, now in pairs if was != now), None)
 
 
-def _listing(
+def listing(
     found: Found, field: Field, names: Sequence[str], as_joints: bool, as_motors: bool
 ) -> list[int] | None:
     """The indices of `names` in the environment's order, or None if nothing tells it.

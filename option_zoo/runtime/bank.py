@@ -1,18 +1,38 @@
 """Sub-policies of unlike shapes, each of which reads what it likes: how imported ones are kept."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, model_validator
 
 from option_zoo.base import Schema
-from option_zoo.runtime.features import reader
+from option_zoo.runtime.features import Select, reader
 from option_zoo.runtime.program import MOST_STEPS, WIDEST, Program, Shape, compiled, measure
 from option_zoo.runtime.spec.architecture import MOST_OPTIONS, MOST_WEIGHTS
+from option_zoo.runtime.spec.commands import CommandRanges
 from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
-from option_zoo.runtime.spec.parts import Feature, Head, Layout, Network, Stored, register
+from option_zoo.runtime.spec.parts import (
+    MOST_PARTS,
+    Feature,
+    Head,
+    Layout,
+    Network,
+    Stored,
+    register,
+)
 from option_zoo.runtime.spec.spaces import Float32
+
+
+class CommandInput(Schema):
+    """The `places` in a member's columns that hold its command. Its program enforces `ranges`.
+
+    There is a run of places for each time that the command is read.
+    """
+
+    places: tuple[tuple[NonNegativeInt, ...], ...] = Field(min_length=1, max_length=MOST_PARTS)
+    ranges: CommandRanges
 
 
 class Member(Schema):
@@ -26,6 +46,25 @@ class Member(Schema):
     constants: tuple[Float32, ...] = Field((), max_length=WIDEST)
     scale: tuple[Float32, ...]
     offset: tuple[Float32, ...]
+    command: CommandInput | None = Field(None, exclude_if=lambda command: command is None)
+
+    @model_validator(mode="after")
+    def _command_fits(self) -> Self:
+        for run in self.command.places if self.command else ():
+            if self.command and (
+                len(run) != self.command.ranges.size or max(run) >= len(self.columns)
+            ):
+                raise ValueError(
+                    "a command needs one of the member's columns for each of its values"
+                )
+        return self
+
+    def under(self, columns: Sequence[int]) -> Self:
+        """Reading these columns as its command."""
+        own = np.array(self.columns)
+        for run in self.command.places if self.command else ():
+            own[list(run)] = columns
+        return self.replace(columns=own.tolist())
 
 
 @register
@@ -63,6 +102,46 @@ class Bank(Network):
             raise ValueError(f"the programs would take more than {2 * MOST_WEIGHTS:,} operations")
         return {f"t{i}": Stored(shape, trained=False) for i, shape in enumerate(self.shapes)}
 
+    def command_ranges(self, copy: int) -> CommandRanges | None:
+        command = self.members[copy].command
+        return command.ranges if command else None
+
+    def skill_of(self, copy: int) -> int:
+        def without_command(member: Member) -> Any:
+            places = {i for run in member.command.places for i in run} if member.command else set()
+            others = [x for i, x in enumerate(member.columns) if i not in places]
+            values = [
+                x if x < self.features else (member.constants[x - self.features],) for x in others
+            ]
+            return member.program, values, member.scale, member.offset
+
+        return list(map(without_command, self.members)).index(without_command(self.members[copy]))
+
+    def commanded(self, copy: int, command: tuple[float, ...] | str, layout: Layout) -> "Bank":
+        if isinstance(command, str):
+            bank = self._reading(feature := Select(fields=(command,)), layout)
+            start = sum(each.size(layout) for each in bank.inputs[: bank.inputs.index(feature)])
+            member = bank.members[copy].under(range(start, start + feature.size(layout)))
+        else:
+            bank, member = self, self.members[copy]
+            start = self.features + len(member.constants)
+            member = member.replace(constants=member.constants + command)
+            member = member.under(range(start, start + len(command)))
+        inputs = [x.shared(copy, len(self.members)) for x in bank.inputs]
+        return bank.replace(members=(*bank.members, member), inputs=inputs)
+
+    def _reading(self, feature: Feature, layout: Layout) -> "Bank":
+        """With that among its inputs. The constants follow them, and so move."""
+        if feature in self.inputs:
+            return self
+        size = feature.size(layout)
+        members = [
+            each.replace(columns=[i + size * (i >= self.features) for i in each.columns])
+            for each in self.members
+        ]
+        inputs = (*self.inputs, feature)
+        return self.replace(inputs=inputs, features=self.features + size, members=members)
+
     def feed(self, ops: Ops, member: Member) -> Function:
         """f(features): the input of that member's program."""
         columns = np.array(member.columns)
@@ -75,15 +154,19 @@ class Bank(Network):
         return lambda x: ops.where(flags, take(x), fixed)
 
     def build(self, ops: Ops, tensors: Tensors) -> Function:
+        return self.each_member(ops, tensors, [_finish(ops, each) for each in self.members])
+
+    def each_member(self, ops: Ops, tensors: Tensors, finishes: Sequence[Function]) -> Function:
+        """f(features, copy): that member's finish of its program's result."""
         programs = [compiled(ops, each, tensors) for each in self.programs]
         feeds = [self.feed(ops, each) for each in self.members]
-        finishes = [_finish(ops, each) for each in self.members]
-        if not ops.traced:
-            chains = zip(feeds, (programs[x.program] for x in self.members), finishes, strict=True)
-            return ops.one_of([lambda x, a=a, b=b, c=c: c(b(a(x))) for a, b, c in chains])
+        chains = zip(feeds, (programs[x.program] for x in self.members), finishes, strict=True)
+        alone = ops.one_of([lambda x, a=a, b=b, c=c: c(b(a(x))) for a, b, c in chains])
 
-        def run(x: Value, copy: Value) -> Value:
+        def together(x: Value, copy: Value) -> Value:
             """A graph runs every program, but only once, on the active member's input."""
+            if isinstance(copy, int):
+                return alone(x, copy)
             given: dict[int, Value] = {}
             for number, (each, feed) in enumerate(zip(self.members, feeds, strict=True)):
                 own, other = feed(x), given.get(each.program)
@@ -95,7 +178,7 @@ class Bank(Network):
             cases = [partial(_on, finish, results[each.program]) for finish, each in pairs]
             return ops.one_of(cases)(x, copy)
 
-        return run
+        return together if ops.traced else alone
 
     def describe(self) -> str:
         count, weights = len(self.programs), sum(a * b for a, b in self.shapes)
@@ -145,19 +228,26 @@ class LastOutput(Feature):
 
 @register
 class Inner(Feature):
-    """The state of a member that has one. It starts afresh whenever another option has acted."""
+    """The state that a `member` shares with `others`. It starts afresh once any other has acted."""
 
     kind: Literal["inner"] = "inner"
     member: NonNegativeInt
+    others: tuple[NonNegativeInt, ...] = Field(
+        (), max_length=MOST_OPTIONS, exclude_if=lambda x: not x
+    )
+
+    def shared(self, option: int, new: int) -> Feature:
+        sharing = option in (self.member, *self.others)
+        return self.replace(others=(*self.others, new)) if sharing else self
 
     def size(self, layout: Layout) -> int:
-        bank, size = bank_of(layout), 0
-        for each in bank.members[self.member :][:1]:
-            for program in bank.programs[each.program :][:1]:
-                size = measure(program, len(each.columns), bank.shapes)[0] - len(each.scale)
-        if size < 1:
-            raise ValueError(f"member {self.member} has no state")
-        return size
+        bank, numbers = bank_of(layout), (self.member, *self.others)
+        members = [bank.members[i] for i in numbers if i < len(bank.members)]
+        runs = {(x.program, len(x.columns)) for x in members if x.program < len(bank.programs)}
+        widths = {measure(bank.programs[i], width, bank.shapes)[0] for i, width in runs}
+        if len(members) < len(numbers) or len(widths) != 1 or min(widths) <= len(members[0].scale):
+            raise ValueError(f"the members {numbers} must have states of one size")
+        return min(widths) - len(members[0].scale)
 
     def slots(self, layout: Layout) -> dict[str, int]:
         return {"state": self.size(layout)}
@@ -166,10 +256,12 @@ class Inner(Feature):
         return ops.columns(layout.slots_of(self)["state"])
 
     def remember(self, ops: Ops, layout: Layout, tensors: Tensors) -> Function:
-        member = (bank := bank_of(layout)).members[self.member]
-        read, feed, zero = reader(ops, bank, layout), bank.feed(ops, member), ops.constant(0)
-        run, first = compiled(ops, bank.programs[member.program], tensors), len(member.scale)
-        state = ops.columns(range(first, first + self.size(layout)))
-        return lambda seen, action, option: ops.where(
-            option == self.member, state(run(feed(read(seen)))), zero
-        )
+        bank, first, size = bank_of(layout), layout.action.size, self.size(layout)
+        state, wide = ops.columns(range(first, first + size)), ops.columns([0] * size)
+        sharing, zero = (self.member, *self.others), ops.constant(0)
+        finishes = [
+            state if number in sharing else lambda result: wide(result) * zero
+            for number in range(layout.count)
+        ]
+        read, run = reader(ops, bank, layout), bank.each_member(ops, tensors, finishes)
+        return lambda seen, action, option: run(read(seen), option)

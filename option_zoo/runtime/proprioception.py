@@ -43,12 +43,15 @@ class Gravity(Feature):
 
 @register
 class Clock(Feature):
-    """The sine and cosine of a phase that goes round in `period` steps, from 0 at a reset."""
+    """The sine and cosine of a phase that goes round `cycles` times in `period` steps, from 0."""
 
     kind: Literal["clock"] = "clock"
     period: int = Field(ge=2, le=10**6)
+    cycles: int = Field(1, ge=1, exclude_if=lambda cycles: cycles == 1)
 
     def size(self, layout: Layout) -> int:
+        if self.cycles >= self.period:
+            raise ValueError("a clock's cycle must last more than one step")
         return 2
 
     def slots(self, layout: Layout) -> dict[str, int]:
@@ -63,11 +66,16 @@ class Clock(Feature):
         return lambda seen: ops.sin(step(seen) * rate + lead)
 
     def remember(self, ops: Ops, layout: Layout, tensors: Tensors) -> Function:
-        step, zero = ops.columns(layout.slots_of(self)["step"]), ops.constant(0)
-        return lambda seen, *_: ops.where(step(seen) < self.period - 1.5, step(seen) + 1, zero)
+        step, last = ops.columns(layout.slots_of(self)["step"]), self.period - self.cycles
+
+        def advanced(seen: Value, *ignored: Value) -> Value:
+            now = step(seen)
+            return ops.where(now < last - 0.5, now + self.cycles, ops.relu(now - last))
+
+        return advanced
 
     def describe(self) -> str:
-        return f"a clock of {self.period} steps"
+        return f"a clock of {self.period / self.cycles:g} steps"
 
 
 @register

@@ -1,6 +1,6 @@
 """A feature's earlier values."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, SerializeAsAny
 
@@ -49,3 +49,27 @@ class History(Feature):
 
     def describe(self) -> str:
         return f"the last {self.frames} of {self.of.describe()}"
+
+
+@register
+class Elapsed(Feature):
+    """The steps since the episode began, up to `most`."""
+
+    kind: Literal["elapsed"] = "elapsed"
+    most: int = Field(ge=1, lt=MOST_FRAMES)
+
+    def size(self, layout: Layout) -> int:
+        return 1
+
+    def slots(self, layout: Layout) -> dict[str, int]:
+        return {"steps": 1}
+
+    def slot_limits(self, layout: Layout) -> dict[str, tuple[Any, Any]]:
+        return {"steps": (0, self.most)}
+
+    def build(self, ops: Ops, layout: Layout) -> Function:
+        return ops.columns(layout.slots_of(self)["steps"])
+
+    def remember(self, ops: Ops, layout: Layout, tensors: Tensors) -> Function:
+        steps, most = self.build(ops, layout), ops.constant(self.most)
+        return lambda seen, *_: ops.minimum(steps(seen) + 1, most)

@@ -9,6 +9,7 @@ import math
 import re
 import tomllib
 from collections import Counter
+from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -137,19 +138,59 @@ def read_toml(path: Path) -> dict[str, Any]:
     return data
 
 
+@dataclass(frozen=True)
+class PythonTag:
+    """What a YAML file's `!!python/NAME` tag is read as. Nothing is looked up, or called."""
+
+    name: str
+    value: Any
+
+
+class _YamlLoader(yaml.SafeLoader):
+    def construct_python(self, name: str, node: Any) -> Any:
+        if isinstance(node, yaml.SequenceNode):
+            values = self.construct_sequence(node, deep=True)
+            return values if name == "tuple" else PythonTag(name, values)
+        if isinstance(node, yaml.MappingNode):
+            return PythonTag(name, self.construct_mapping(node, deep=True))
+        return PythonTag(name, node.value)
+
+
+_YamlLoader.add_multi_constructor("tag:yaml.org,2002:python/", _YamlLoader.construct_python)
+
+
+def _check_yaml(text: str, path: Path) -> None:
+    """An alias counts as all that it stands for, since a few lines of them can be gigabytes."""
+    count = 0
+    sizes: dict[str | None, int] = {}
+    unclosed: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, yaml.SafeLoader):
+        if isinstance(event, yaml.AliasEvent):
+            count += sizes.get(event.anchor, LARGEST_TOML + 1)  # One inside its anchor is endless.
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = max(len(event.value), 1)
+            count += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, count))
+            count += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = unclosed.pop()
+            sizes[anchor] = count - start
+        if len(unclosed) > DEEPEST:
+            raise OptionZooError(f"{path} is nested too deeply: the limit is {DEEPEST} levels.")
+        if count > LARGEST_TOML:
+            raise OptionZooError(
+                f"{path} has an alias that is undefined, or that takes it past the limit of "
+                f"{LARGEST_TOML:,} characters."
+            )
+
+
 def read_yaml(path: Path) -> Any:
     text = read_typed(path)
     try:
-        depth = 0
-        for event in yaml.parse(text, yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > DEEPEST:
-                raise OptionZooError(f"{path} is nested too deeply: the limit is {DEEPEST} levels.")
-            if isinstance(event, yaml.AliasEvent):  # A few lines of them can stand for gigabytes.
-                raise OptionZooError(f"{path} uses the alias *{event.anchor:.60}. Write it out.")
-        return yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError) as error:
+        _check_yaml(text, path)
+        return yaml.load(text, _YamlLoader)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         problem = " ".join(str(error).split())
         raise OptionZooError(f"{path} is not valid YAML: {problem:.300}") from None
 

@@ -45,13 +45,14 @@ class PhaseRecord(Schema):
 
 
 class SourceRecord(Schema):
-    """Where an imported option came from."""
+    """Where an imported option came from. `reads` says what each slice of its input is."""
 
     option: str
     origin: str
     sha256: str | None = None
     credit: str | None = None
     license: str | None = None
+    reads: tuple[str, ...] = ()
 
 
 class Provenance(Schema):

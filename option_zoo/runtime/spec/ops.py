@@ -68,7 +68,8 @@ def by_cases(ops: Ops, functions: Sequence[Function]) -> Function:
     def run(x: Value, copy: Value) -> Value:
         result = functions[0](x)
         for number, each in enumerate(functions[1:], 1):
-            result = ops.where(copy == number, each(x), result)
+            if (own := each(x)) is not result:
+                result = ops.where(copy == number, own, result)
         return result
 
     return run

@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from option_zoo.base import Array, Schema, suggest
 from option_zoo.base.schema import Kinds
+from option_zoo.runtime.spec.commands import CommandRanges
 from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
 from option_zoo.runtime.spec.spaces import MOST_VALUES, ObservationSpec
 
@@ -103,6 +104,10 @@ class Feature(Part):
         """
         raise NotImplementedError
 
+    def shared(self, option: int, new: int) -> "Feature":
+        """For when a `new` option is added, which is to have whatever state `option` has."""
+        return self
+
     def example(self, rng: np.random.Generator, count: int, typical: Array | None) -> Array | None:
         """Plausible values of its fields, given those of its outputs, to check an export on."""
         return None
@@ -137,6 +142,18 @@ class Network(Part):
     def driving(self, head: "Head") -> "Head":
         """The head through which, as the sub-policies, it acts in that one's space."""
         return head
+
+    def command_ranges(self, copy: int) -> CommandRanges | None:
+        """Those of the command under which this copy runs, if it is a commanded skill."""
+        return None
+
+    def skill_of(self, copy: int) -> int:
+        """The first of the copies that differ from this one only in their command."""
+        return copy
+
+    def commanded(self, copy: int, command: tuple[float, ...] | str, layout: Layout) -> "Network":
+        """With one more copy: that one under these constants, or under the field of this name."""
+        raise NotImplementedError
 
     def input_size(self, layout: Layout) -> int:
         known = layout.observation.fields

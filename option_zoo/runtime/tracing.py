@@ -1,7 +1,9 @@
 """`Ops` that record a `Program`. Constants stay NumPy arrays, and are worked out at once."""
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -18,8 +20,10 @@ from option_zoo.runtime.program import (
     function_of,
     size_after,
 )
-from option_zoo.runtime.spec.ops import Function, Tensors, Value, by_cases
+from option_zoo.runtime.spec.ops import Function, Value, by_cases
 from option_zoo.runtime.spec.spaces import LARGEST_FLOAT
+
+_IDENTITIES = {"add": 0, "sub": 0, "mul": 1, "truediv": 1}
 
 
 def _operator(op: str, reflected: bool = False) -> Any:
@@ -50,12 +54,25 @@ class Traced:
         return 1 - (self.tracer.step("abs", self - other) > 0)
 
 
+class Tensors(dict[str, Array]):
+    """Those of some programs. Equal tensors are kept once."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Any, int] = {}
+
+    def number_of(self, tensor: Array) -> int:
+        number = self._numbers.setdefault((tensor.shape, tensor.tobytes()), len(self._numbers))
+        self[f"t{number}"] = tensor
+        return number
+
+
 class Tracer:
     traced = True
 
     def __init__(self, width: int) -> None:
         self.sizes = [Size(None, width)]
         self._steps: dict[Step, int] = {}
+        self._order: list[Step] = []
         self._tensors: list[Array] = []
         self._shapes: list[tuple[int, int]] = []
         self.input = Traced(self, 0)
@@ -65,6 +82,11 @@ class Tracer:
     def step(self, op: Any, *values: Value, at: Sequence[int] = ()) -> Value:
         if not any(isinstance(each, Traced) for each in values):
             return function_of(NUMPY, Step(op=op, at=tuple(at)))(*values)
+        if op in _IDENTITIES and isinstance(x := values[0], Traced):
+            other = values[1]
+            fits = not isinstance(other, Traced) and np.size(other) in (1, x.width)
+            if fits and np.all(np.equal(other, _IDENTITIES[op])):
+                return x
         of = [(x if isinstance(x, Traced) else self._keep(x)).number for x in values]
         return self._add(Step(op=op, of=tuple(of), at=tuple(at)))
 
@@ -75,6 +97,7 @@ class Tracer:
                 raise ValueError(f"the limits are {MOST_STEPS:,} steps of {WIDEST:,} values")
             self._steps[step] = len(self.sizes)
             self.sizes.append(size)
+            self._order.append(step)
         return Traced(self, self._steps[step])
 
     def _keep(self, numbers: Any) -> Traced:
@@ -88,7 +111,7 @@ class Tracer:
 
     def is_whole(self, value: Traced) -> bool:
         """Whether it is an index or a flag."""
-        return bool(value.number) and list(self._steps)[value.number - 1].op in ("argmax", "gt")
+        return bool(value.number) and self._order[value.number - 1].op in ("argmax", "gt")
 
     def in_every_row(self, value: Value) -> Traced:
         if isinstance(value, Traced):
@@ -113,9 +136,23 @@ class Tracer:
 
     def columns(self, indices: Sequence[int]) -> Function:
         at = list(map(int, indices))
-        return lambda x: (
-            x if at == list(range(getattr(x, "width", 0))) else self.step("columns", x, at=at)
-        )
+        return lambda x: self._taken(x, at)
+
+    def _taken(self, x: Value, at: list[int]) -> Value:
+        """Columns that all come from one earlier value are taken from that."""
+        while isinstance(x, Traced) and x.number:
+            step = self._order[x.number - 1]
+            if step.op == "columns":
+                x, at = Traced(self, step.of[0]), [step.at[i] for i in at]
+                continue
+            if step.op != "concat":
+                break
+            starts = [0, *accumulate(self.sizes[i].width for i in step.of)]
+            part = bisect_right(starts, min(at, default=0)) - 1
+            if not at or part >= len(step.of) or max(at) >= starts[part + 1]:
+                break
+            x, at = Traced(self, step.of[part]), [i - starts[part] for i in at]
+        return x if at == list(range(getattr(x, "width", 0))) else self.step("columns", x, at=at)
 
     def standardise(self, x: Traced, epsilon: float = 1e-5) -> Value:
         x = x - self.step("sum", x) / x.width
@@ -128,7 +165,7 @@ class Tracer:
         cases = by_cases(self, functions)  # type: ignore[arg-type]
         return lambda x, copy: functions[copy](x) if isinstance(copy, int) else cases(x, copy)
 
-    def per_copy(self, make: Callable[[Tensors], Function], stacked: Tensors) -> Function:
+    def per_copy(self, make: Function, stacked: Mapping[str, Array]) -> Function:
         count = len(next(iter(stacked.values())))
         return self.one_of([make({k: v[c] for k, v in stacked.items()}) for c in range(count)])
 
