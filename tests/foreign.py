@@ -93,6 +93,24 @@ class HandedState(nn.Module):
         return self.actor(3 * x[0]), *([state] if cell is None else state)
 
 
+def stand_in_g1(folder):
+    """Files with the names and joints of Unitree's: a box on two chains, and an LSTM."""
+    parts = "hip_pitch", "hip_roll", "hip_yaw", "knee", "ankle_pitch", "ankle_roll"
+    legs = [[f"{side}_{part}_joint" for part in parts] for side in ("left", "right")]
+    link = '<body pos="0 0 -.12"><joint name="{}" axis="0 1 0" range="-1 1" armature=".1"/>'
+    link += '<geom size=".03" contype="0"/>'
+    chains = "".join("".join(map(link.format, leg)) + "</body>" * 6 for leg in legs)
+    motors = "".join(f'<motor name="{name}" joint="{name}"/>' for leg in legs for name in leg)
+    (folder / "g1_12dof.xml").write_text(
+        '<mujoco><compiler angle="radian"/><asset><mesh name="shell" file="absent.stl"/></asset>'
+        '<worldbody><body pos="0 0 .8"><freejoint/><geom type="mesh" mesh="shell"/>'
+        f'<geom type="box" size=".1 .1 .05" contype="0"/>{chains}</body></worldbody>'
+        f"<actuator>{motors}</actuator></mujoco>"
+    )
+    with warnings.catch_warnings(action="ignore"):
+        torch.jit.script(Remembering(inputs=47, outputs=12)).save(folder / "motion.pt")
+
+
 def isaac_lab(path):
     names = {"input_names": ["obs"], "output_names": ["actions"]}
     return to_onnx(RslRl(), torch.zeros(1, 5), path, opset_version=11, **names)

@@ -9,13 +9,14 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
 import gymnasium as gym
 import pytest
 import torch
-from foreign import box_env, mlp, to_onnx
+from foreign import box_env, mlp, stand_in_g1, to_onnx
 from marks import slow_except
 from tiny import Corridor, left_and_right
 
@@ -26,6 +27,7 @@ from option_zoo.cli import settings
 from option_zoo.export.c.compiled import find_compiler
 from option_zoo.pictures import video
 from option_zoo.rollout.collector import Collector
+from option_zoo.runtime.spec.skills import SkillModel
 from option_zoo.training import benchmark
 from option_zoo.training.run import recipe, runner
 
@@ -84,7 +86,7 @@ def small_budgets(monkeypatch):
 @pytest.fixture
 def run_blocks(cli, hub, small_budgets, tmp_path, monkeypatch):
     """Runs a page's blocks in order, in a folder with the examples' files."""
-    for name in ("cheetah.py", "pendulum.py", "pendulum-famp.toml"):
+    for name in ("cheetah.py", "g1.py", "pendulum.py", "pendulum-famp.toml"):
         shutil.copy(ROOT / "examples" / name, tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "1")
@@ -135,6 +137,20 @@ def run_blocks(cli, hub, small_budgets, tmp_path, monkeypatch):
         for name, inputs in {"joystick": 10, "a": 5, "b": 5}.items():
             to_onnx(mlp(inputs, 8, 2), torch.zeros(1, inputs), tmp_path / f"{name}.onnx")
 
+    def with_unitree_s_files(code):
+        """Their stand-ins cannot walk, so a skill model is given too."""
+        stand_in_g1(tmp_path)
+        moves = [
+            [x / 4 for x in each] for each in [(0, 0, 0), *import_module("g1").COMMANDS.values()]
+        ]
+        skills = SkillModel(
+            frame="body", hold=12, moves=moves, spreads=[(0.01,) * 3] * 8, lags=(1, 1, 1)
+        )
+        monkeypatch.setattr("option_zoo.options.survey", lambda *arguments: (skills, 0))
+        python(code)
+        result = option_zoo.evaluate_onnx("g1.onnx", names["env"], episodes=1)
+        assert result.success_rate == 0
+
     def c(code):
         if not (compiler := find_compiler()):
             pytest.skip("There is no C compiler.")
@@ -143,7 +159,7 @@ def run_blocks(cli, hub, small_budgets, tmp_path, monkeypatch):
         subprocess.run([tmp_path / "main"], check=True)
 
     runners = {"python": python, "sh": sh, "console": console, "c": c}
-    runners |= {"bash": slurm, "toml": import_description}
+    runners |= {"bash": slurm, "toml": import_description, "py": with_unitree_s_files}
 
     def run(page, languages=None):
         for language, code in BLOCK.findall(page.read_text("utf-8")):

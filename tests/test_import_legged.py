@@ -1,13 +1,15 @@
 """What legged policies read, as typed or as their files say it, against loops written by hand."""
 
+import runpy
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 import torch
 import yaml
-from foreign import Remembering, graph_file
+from foreign import Remembering, graph_file, stand_in_g1
 from gymnasium.spaces import Box, Dict
 from scipy.spatial.transform import Rotation
 from tiny import File, Scripted
@@ -25,6 +27,7 @@ from option_zoo import (
     load,
 )
 from option_zoo.export.c.compiled import find_compiler
+from option_zoo.rollout.robots import describe_robot
 
 MOTORS, JOINTS, ORDER = ["a", "b", "c"], ["b", "c", "a"], [1, 2, 0]
 POSE, SCALE = np.array([0.1, -0.2, 0.3]), np.array([0.25, 0.5, -0.4])
@@ -284,7 +287,9 @@ def test_commands_share_one_network_and_its_state(commanded, tmp_path):
     with torch.no_grad():
         wanted = by_hand(lambda x: module(torch.tensor(np.float32([x])))[0].numpy(), terms, rows, 2)
     np.testing.assert_allclose(found, wanted, atol=1e-5)
-    assert len(policy.config.architecture.sub_policy.programs) == 1
+    bank = (layout := policy.config.architecture).sub_policy
+    assert len(bank.programs) == 1
+    assert [bank.command_field(k, layout) for k in range(4)] == [None, None, "stick", None]
 
 
 @pytest.mark.filterwarnings("ignore:Adapting keeps the starting policy")
@@ -332,6 +337,20 @@ def test_which_skill_is_commanded(tmp_path):
     assert torch.equal(means[3], means[2]) and not torch.equal(means[3], means[0])
     with pytest.raises(OptionZooError, match="no commanded skill"):
         load("taxi-famp-4opt").with_commands({"stop": (0, 0, 0)})
+
+
+def test_the_humanoid_s_environment_stands_on_servos_and_knows_a_fall(tmp_path):
+    stand_in_g1(tmp_path)
+    g1 = runpy.run_path(str(Path(__file__).parents[1] / "examples/g1.py"))
+    env = g1["Dock"](tmp_path / "g1_12dof.xml")
+    assert describe_robot(env).kp == tuple(g1["KP"])
+    obs = env.reset(seed=0)[0]
+    assert obs in env.observation_space
+    assert env.step(g1["POSE"])[1:3] == (0, False)
+    env.goal, env.goal_heading = obs["achieved_goal"], obs["heading"][0] + 0.3
+    assert env.step(g1["POSE"])[1:3] == (1, False)
+    env.data.qpos[3:7] = 0, 1, 0, 0
+    assert env.step(g1["POSE"])[1:3] == (0, True)
 
 
 TOML = """\

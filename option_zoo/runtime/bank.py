@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -106,6 +107,17 @@ class Bank(Network):
         command = self.members[copy].command
         return command.ranges if command else None
 
+    def command_field(self, copy: int, layout: Layout) -> str | None:
+        if (command := (member := self.members[copy]).command) is None:
+            return None
+        starts = self._starts(layout).items()
+        first = member.columns[command.places[0][0]]
+        return next((x.fields[0] for x, start in starts if x.fields and start == first), None)
+
+    def _starts(self, layout: Layout) -> dict[Feature, int]:
+        sizes = (each.size(layout) for each in self.inputs)
+        return dict(zip(self.inputs, accumulate(sizes, initial=0), strict=False))
+
     def skill_of(self, copy: int) -> int:
         def without_command(member: Member) -> Any:
             places = {i for run in member.command.places for i in run} if member.command else set()
@@ -120,7 +132,7 @@ class Bank(Network):
     def commanded(self, copy: int, command: tuple[float, ...] | str, layout: Layout) -> "Bank":
         if isinstance(command, str):
             bank = self._reading(feature := Select(fields=(command,)), layout)
-            start = sum(each.size(layout) for each in bank.inputs[: bank.inputs.index(feature)])
+            start = bank._starts(layout)[feature]
             member = bank.members[copy].under(range(start, start + feature.size(layout)))
         else:
             bank, member = self, self.members[copy]

@@ -147,6 +147,10 @@ class Network(Part):
         """Those of the command under which this copy runs, if it is a commanded skill."""
         return None
 
+    def command_field(self, copy: int, layout: Layout) -> str | None:
+        """The field that this copy reads as its command, if that is no constant."""
+        return None
+
     def skill_of(self, copy: int) -> int:
         """The first of the copies that differ from this one only in their command."""
         return copy
