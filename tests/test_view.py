@@ -17,6 +17,8 @@ from marks import slow_except
 from PIL import Image
 from robot_logs import logged
 from tiny import Corridor, left_and_right, make_options
+from tiny_driven import driven
+from tiny_tasks import Chase
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -25,6 +27,7 @@ from option_zoo.export.controller import Controller
 from option_zoo.pictures.colours import colour
 from option_zoo.rollout.fitting import Accepted
 from option_zoo.view import server, session
+from option_zoo.view.driving import with_command_keys
 from option_zoo.view.live import Live
 from option_zoo.view.pilots import FilePilot, PolicyPilot
 from option_zoo.view.replay import Replay, checkpoint_of, read_log
@@ -114,6 +117,20 @@ def test_a_forbidden_option_ends_at_once_and_keeps_its_probability():
     assert np.argmax(shown[0]["chances"]) == favourite
     tell(run, "force", index=favourite)
     assert {frame["option"] for frame in frames(run, 30)} == {favourite}
+
+
+def test_driving_moves_the_robot_within_the_skills_range():
+    options = driven()
+    run = live(options, with_command_keys(Chase(), options.config.architecture))
+    assert run.setup()["joysticks"] == [{"option": 1, "low": [-0.5, -1, -1], "high": [1, 1, 1]}]
+    start = observed(run.frame(), "place")
+    tell(run, "drive", index=1, values=[-3, 0.25, 0])
+    moved = observed(frames(run, 10)[-1], "place")
+    np.testing.assert_allclose(moved - start, [-0.5, 0.25], atol=0.011)
+    tell(run, "force", index=1, on=False)
+    assert observed(frames(run, 2)[-1], "command").tolist() == [0, 0, 0]
+    with pytest.raises(OptionZooError, match="no such command"):
+        tell(run, "drive", index=0, values=[1, 0, 0])
 
 
 def test_steering_outlasts_the_time_limit_and_the_goal_but_not_a_fall():

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
+from tiny_driven import driven
 
 from option_zoo import Policy, evaluate_onnx, load_policy, make_env
 from option_zoo.pictures.colours import colour
@@ -206,3 +207,22 @@ def test_a_second_tab_steers_the_same_run_and_a_closed_one_is_not_missed(browser
             where = first.locator("#where").inner_text()
         with tab(browser, address) as third:
             expect(third.locator("#where")).to_have_text(where)
+
+
+@pytest.mark.slow
+def test_keys_and_sliders_drive_a_commanded_skill(browser, tmp_path, monkeypatch):
+    driven().save(tmp_path / "options")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    with (
+        viewer(tmp_path / "options", "--env", "tiny_tasks:Chase") as (_, address),
+        tab(browser, address) as page,
+    ):
+        command = page.locator("dt:text-is('command') + dd")
+        page.keyboard.down("s")
+        expect(command).to_have_text("-0.50 0.00 0.00")
+        page.keyboard.up("s")
+        page.get_by_role("slider", name="Left").fill("0.5")
+        expect(command).to_have_text("0.00 0.50 0.00")
+        expect(page.get_by_label("Force drive")).to_have_attribute("aria-pressed", "true")
+        press(page, "Stop")
+        expect(command).to_have_text("0.00 0.00 0.00")

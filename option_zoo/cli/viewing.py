@@ -115,30 +115,37 @@ def _is_log(source: str) -> bool:
 def _live(
     source: str, make: Opener, seed: int, deterministic: bool, accepted: Accepted
 ) -> "Session":
+    from option_zoo.view.driving import with_command_keys
     from option_zoo.view.live import Live
     from option_zoo.view.pilots import FilePilot, Pilot, PolicyPilot
-    from option_zoo.view.shapes import simulation_of
     from option_zoo.view.stages import live_stage
 
     rng = evaluation_generator(seed)
-    pilot_in: Callable[..., Pilot]
+    pilot: Pilot
     if is_controller(source):
         controller = Controller.open(user_path(source))
         if controller.metadata.noise != "none":
             refuse_flags({"deterministic": deterministic or None}, "for a file that takes noise")
-        known = recorded(controller.metadata.simulation)
-        pilot_in = partial(FilePilot, controller, source, rng=rng)
+        env = _visible(partial(make, recorded(controller.metadata.simulation)))
+        pilot = FilePilot(controller, source, env, rng, accepted)
     else:
         policy = option_zoo.load_policy(source)
-        known = recorded(policy.config)
-        pilot_in = partial(PolicyPilot, policy, rng=None if deterministic else rng)
-    env = make(known)
-    draws = "rgb_array" in env.metadata.get("render_modes", ())
-    if draws and env.render_mode is None and simulation_of(env) is None:
-        env.close()
-        env = make(known, render_mode="rgb_array")
-    pilot = pilot_in(env, accepted=accepted)
+        env = _visible(partial(make, recorded(policy.config)))
+        env = with_command_keys(env, policy.config.architecture)
+        pilot = PolicyPilot(policy, env, None if deterministic else rng, accepted)
     return Live(source, pilot, env, live_stage(env, pilot.observation), seed)
+
+
+def _visible(make: Opener) -> gym.Env[Any, Any]:
+    """It is asked for frames only if it has them, and has no MuJoCo model."""
+    from option_zoo.view.shapes import simulation_of
+
+    env = make()
+    draws = "rgb_array" in env.metadata.get("render_modes", ())
+    if not draws or env.render_mode is not None or simulation_of(env) is not None:
+        return env
+    env.close()
+    return make(render_mode="rgb_array")
 
 
 def _replay(

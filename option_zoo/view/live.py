@@ -49,6 +49,7 @@ class Live(Session):
         self._history: deque[_Step] = deque(maxlen=self._shown)
         self._total, self._episode = 0, 0
         self._forced: int | None = None
+        self._command: Array | None = None  # For the forced option, in place of what is observed.
         self._forbidden: set[int] = set()
         self._begin()
         self._move_goal = goal_handle(env, self._run.seen[0, self.places.goal])
@@ -59,12 +60,17 @@ class Live(Session):
             "goal": (self._goal, self._move_goal),
             "push": (self._push, self._push_body),
             "force": (self._force, steerable),
+            "drive": (self._drive, pilot.joysticks),
             "forbid": (self._forbid, steerable),
         }
         self.commands |= {name: command for name, (command, able) in offered.items() if able}
 
     def setup(self) -> dict[str, Any]:
-        return super().setup() | {"unexplained": self._pilot.unexplained}
+        joysticks = [
+            {"option": option, "low": each.low.tolist(), "high": each.high.tolist()}
+            for option, each in self._pilot.joysticks.items()
+        ]
+        return super().setup() | {"unexplained": self._pilot.unexplained, "joysticks": joysticks}
 
     def _begin(self) -> None:
         self._run = Rollout(self._env, self._pilot, [self._seed + self._episode], _TASK)
@@ -73,6 +79,7 @@ class Live(Session):
         self._over, self._goal_was_set = False, False
         self._new_goal: Array | None = None  # Until a step has observed it.
         self._trail: deque[Array] = deque(maxlen=TRAIL)
+        self._give_command()
 
     def step(self) -> None:
         if self._over:
@@ -93,6 +100,7 @@ class Live(Session):
             run.option, decided = pilot.start(run.seen, _TASK, run.memory), np.ones(1, bool)
         run.advance(pilot, decided)
         run.rows.clear()
+        self._give_command()
         info = run.simulator.info
         success = bool(info.get("is_success", info.get("success")))
         self._over = self._ends(success, *run.simulator.flags)
@@ -135,10 +143,22 @@ class Live(Session):
 
     def _force(self, command: Command) -> None:
         option = self._option(command)
-        self._forced = option if command.on else None
+        self._forced, self._command = option if command.on else None, None
         if command.on:
             self._forbidden.discard(option)
         self._limit_options()
+
+    def _drive(self, command: Command) -> None:
+        joystick = self._pilot.joysticks.get(command.index)
+        if joystick is None or len(command.values) != len(joystick.columns):
+            raise OptionZooError("That option takes no such command.")
+        self._force(command.replace(on=True))
+        self._command = np.clip(command.values, joystick.low, joystick.high)
+        self._give_command()
+
+    def _give_command(self) -> None:
+        if self._forced is not None and self._command is not None:
+            self._run.seen[0, self._pilot.joysticks[self._forced].columns] = self._command
 
     def _forbid(self, command: Command) -> None:
         option = self._option(command)
@@ -147,7 +167,7 @@ class Live(Session):
             raise OptionZooError("One option must stay allowed.")
         self._forbidden = forbidden
         if self._forced in forbidden:
-            self._forced = None
+            self._forced = self._command = None
         self._limit_options()
 
     def _option(self, command: Command) -> int:
@@ -175,6 +195,7 @@ class Live(Session):
             "status": self._status,
             "option": int(options[-1]) if run.time and len(options) else -1,
             "forced": self._forced,
+            "command": None if self._command is None else self._command.tolist(),
             "forbidden": sorted(self._forbidden),
             "trail": trail(path[:, :-1], path[:, -1]),
             "timeline": timeline(options, self._total - len(options), self._shown, **marks),

@@ -14,6 +14,7 @@ from option_zoo.rollout.binding import bind
 from option_zoo.rollout.fitting import Accepted
 from option_zoo.runtime.actor import Actor
 from option_zoo.storage.weights import Weighted
+from option_zoo.view.driving import Joystick, joysticks
 
 
 class Pilot(Agent, Protocol):
@@ -28,6 +29,7 @@ class Pilot(Agent, Protocol):
     logits: Array | None
     unexplained: str
     fault: bool
+    joysticks: dict[int, Joystick]
 
     def route(self, obs: Array) -> Array | None: ...
 
@@ -48,7 +50,7 @@ class PolicyPilot(ActorWrapper):
         self.period = config.robot.control_period
         self.mask: Any = np.ones(self.option_count, bool)
         self.logits: Array | None = None
-        self.route = hierarchy.router()
+        self.route, self.joysticks = hierarchy.router(), joysticks(hierarchy.architecture)
 
     def _steer(self, seen: Array, logits: Array) -> Array:
         self.logits = logits[0].copy()
@@ -89,6 +91,7 @@ class FilePilot(FileAgent):
         self.mask = np.ones(self.option_count, bool) if metadata.option_mask else None
         self.logits: Array | None = None
         self.fault = False
+        self.joysticks: dict[int, Joystick] = {}  # The file does not say what is a command.
 
     def carry_on(self, obs: Array, task: Array, option: Array, memory: Array) -> Array:
         decided = super().carry_on(obs, task, option, memory)

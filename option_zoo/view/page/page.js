@@ -1,6 +1,7 @@
 // The panel and the controls. Whatever the server sends is put on the page as text, never as HTML.
 
 import { Camera } from "./camera.js";
+import { Joystick } from "./driving.js";
 import { Scene } from "./scene.js";
 import { Timeline } from "./timeline.js";
 
@@ -12,6 +13,7 @@ const address = new URL("socket", location.href.replace(/^http/, "ws"));
 const socket = new WebSocket(address);
 const camera = new Camera($("scene"), drawScene, setGoal);
 let setup, frame, scene, timeline, refusal, refusalTimer;
+let joysticks = [];
 
 function send(command, details = {}) {
   if (socket.readyState === WebSocket.OPEN && setup?.commands.includes(command)) {
@@ -45,6 +47,9 @@ function takeSetup(given) {
   document.title = `${setup.title} · option-zoo`;
   Object.assign($("title"), { textContent: setup.title, title: setup.title });
   $("options").replaceChildren(...setup.options.map(optionRow));
+  const drive = (index, values) => send("drive", { index, values });
+  joysticks = (setup.joysticks ?? []).map((each) => new Joystick(each, setup.options[each.option].name, drive));
+  $("joysticks").replaceChildren(...joysticks.map((each) => each.element));
   $("speed").replaceChildren(...setup.speeds.map((speed) => new Option(`${speed}×`, speed)));
   for (const element of document.querySelectorAll("[data-needs]")) {
     element.hidden = !setup.commands.includes(element.dataset.needs);
@@ -118,6 +123,7 @@ function show() {
   showPicture();
   showOptions();
   showInputs();
+  for (const each of joysticks) each.show(each.option === frame.forced ? frame.command : null);
   timeline.draw(frame.timeline ?? setup.timeline, frame.step);
 }
 
@@ -137,6 +143,11 @@ function takeRefusal(text) {
     show();
   }, REFUSAL_SHOWN);
   show();
+}
+
+// The keys drive the forced option if they can, and otherwise the first that they can.
+function keyed() {
+  return joysticks.find((each) => each.option === frame?.forced) ?? joysticks[0];
 }
 
 function awaitRestart() {
@@ -167,6 +178,9 @@ for (const button of $("push").querySelectorAll("button")) {
   };
 }
 addEventListener("keydown", (event) => {
+  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.code === "Space" && event.target === document.body) $("pause").click();
+  keyed()?.press(event.code, true);
 });
+addEventListener("keyup", (event) => keyed()?.press(event.code, false));
 addEventListener("resize", show);

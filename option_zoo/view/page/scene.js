@@ -118,6 +118,11 @@ export class Scene {
 
   load({ meshes, shapes, radius }) {
     const { gl } = this;
+    for (const { array, vertices, faces } of this.meshes) {
+      gl.deleteVertexArray(array);
+      gl.deleteBuffer(vertices);
+      gl.deleteBuffer(faces);
+    }
     this.shapes = shapes;
     this.meshes = meshes.map(({ vertices, faces }) => {
       const [mesh, indices] = [this.newMesh(), decoded(faces)];
