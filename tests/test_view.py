@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from marks import slow_except
 from PIL import Image
-from robot_logs import logged
+from robot_logs import TOPICS, Habits, logged, recorded
 from tiny import Corridor, left_and_right, make_options
 from tiny_driven import driven
 from tiny_tasks import Chase
@@ -205,6 +205,14 @@ def test_every_kind_of_geom_is_drawn_to_its_size():
         np.testing.assert_allclose(vertices[faces, :3].max(0), centre + half, atol=1e-5)
 
 
+def test_a_robot_with_no_geoms_is_drawn_by_its_inertia():
+    link = '<inertial pos="0 0 0" mass="3" diaginertia="13 10 5"/><joint/>'
+    xml = f"<mujoco><worldbody><body>{link}<body>{link}</body></body></worldbody></mujoco>"
+    _, mesh = Shapes(mujoco.MjModel.from_xml_string(xml), sites=True, mocap=True).meshes
+    vertices = np.frombuffer(base64.b64decode(mesh["vertices"]), "<f4").reshape(-1, 6)
+    np.testing.assert_allclose(vertices[:, :3].max(0), [1, 2, 3])
+
+
 @pytest.mark.parametrize("masked", [False, True])
 def test_a_controller_is_steered_only_through_its_mask(masked, tmp_path):
     left_and_right().adapt(Corridor(), episodes=0).export_onnx(
@@ -275,6 +283,16 @@ def test_a_damaged_log_with_no_rewards_or_endings_is_shown_whole(tmp_path):
     assert [i for i, frame in enumerate(shown) if frame["option"] < 0] == [7, 8, 9, 10]
     assert replay.setup()["timeline"]["marks"]["fault"] == [[8, 10]]
     assert shown[-1]["paused"]
+
+
+def test_a_bag_is_replayed_as_its_csv_is(tmp_path):
+    policy, table = logged(episodes=2, steps=20)
+    table.to_csv(tmp_path / "run.csv", index=False)
+    bag = read_log(recorded(table, Habits()).write(tmp_path / "bag"), policy, TOPICS)
+    text = read_log(tmp_path / "run.csv", policy, None)
+    assert bag.options.tolist() == text.options.tolist()
+    assert np.flatnonzero(bag.end).tolist() == [19, 39]
+    np.testing.assert_allclose(bag.observations, text.observations, atol=1e-5)
 
 
 def test_a_long_timeline_stays_small_and_keeps_a_single_fault():

@@ -14,6 +14,7 @@ SHOWN_GROUPS = 3  # As in MuJoCo's own viewer.
 STUCK = 1e6  # A damping that holds a joint still, as it does the Fetch's base.
 _SIDES, _RINGS = 20, 6  # Of a round shape, and of each half of a sphere.
 _KIND = mujoco.mjtGeom
+_GREY = (0.62, 0.65, 0.72, 1)
 _UNSET = (0.5, 0.5, 0.5, 1)  # A colour that leaves it to the material.
 
 
@@ -55,12 +56,33 @@ class Shapes:
         self._geoms = [i for i in np.flatnonzero(wanted) if self._add(model.geom(i))]
         wanted = (model.body_weldid[model.site_bodyid] > 0) | sites
         self._sites = [i for i in np.flatnonzero(wanted) if self._add(model.site(i))]
+        self._bodies = self._bare_bodies()
+        for body in self._bodies:
+            self._add_inertia(model.body(body))
 
     def poses(self, data: mujoco.MjData) -> list[list[float]]:
         """Each shape's position, and its rotation row by row."""
         geoms = np.hstack([data.geom_xpos, data.geom_xmat])[self._geoms]
         sites = np.hstack([data.site_xpos, data.site_xmat])[self._sites]
-        return np.nan_to_num(np.vstack([geoms, sites]), posinf=0, neginf=0).round(4).tolist()
+        bodies = np.hstack([data.xipos, data.ximat])[self._bodies]
+        return (
+            np.nan_to_num(np.vstack([geoms, sites, bodies]), posinf=0, neginf=0).round(4).tolist()
+        )
+
+    def _bare_bodies(self) -> list[int]:
+        """All of the robot's, if most have nothing to show, as when its meshes are gone."""
+        model = self.model
+        own = np.flatnonzero(robot_bodies(model) & (model.body_mass > 0))
+        shown = np.append(model.geom_bodyid[self._geoms], model.site_bodyid[self._sites])
+        return own.tolist() if 2 * np.isin(own, shown).sum() < len(own) else []
+
+    def _add_inertia(self, body: Any) -> None:
+        """As a box with its mass and inertia."""
+        halves = np.sqrt(1.5 * (body.inertia.sum() - 2 * body.inertia).clip(0) / body.mass)
+        self.shapes.append(
+            {"mesh": len(self.meshes), "colour": _GREY, "floor": False, "moves": True}
+        )
+        self.meshes.append(_packed(*_box(*halves)))
 
     def _add(self, part: Any) -> bool:
         model, kind, colour = self.model, _KIND(part.type.item()), part.rgba

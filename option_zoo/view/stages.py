@@ -56,7 +56,11 @@ class _Scene(Stage):
         self._robot = robot_bodies(model)[model.geom_bodyid]
         mujoco.mj_kinematics(model, self._data)
         reach = np.linalg.norm(self._data.geom_xpos[self._robot] - self._focus(), axis=1)
-        radius = (reach + model.geom_rbound[self._robot]).max(initial=0) or model.stat.extent
+        joints = np.linalg.norm(self._data.xpos[robot_bodies(model)] - self._focus(), axis=1)
+        radius = (
+            max((reach + model.geom_rbound[self._robot]).max(initial=0), joints.max())
+            or model.stat.extent
+        )
         fixed = model.geom_rbound[model.body_weldid[model.geom_bodyid] == 0]
         self.scenery = {
             "meshes": self._shapes.meshes,
