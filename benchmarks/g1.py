@@ -14,6 +14,7 @@ import time
 import warnings
 from collections import deque
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import gymnasium as gym
@@ -135,29 +136,26 @@ def recurrent(folder, smoke):
 
 
 class HandedState(torch.nn.Module):
-    """motion.pt's layers, as rsl_rl exports them to ONNX."""
+    """An LSTM and dense layers of these sizes, as rsl_rl exports them to ONNX."""
 
-    def __init__(self, script):
+    def __init__(self, inputs, *sizes):
         super().__init__()
-        linear, self.memory = torch.nn.Linear, torch.nn.LSTM(47, 64)
-        self.actor = torch.nn.Sequential(linear(64, 32), torch.nn.ELU(), linear(32, 12))
-        self.load_state_dict(dict(script.named_parameters()))
+        layers = [x for a, b in pairwise(sizes) for x in (torch.nn.Linear(a, b), torch.nn.ELU())]
+        self.memory, self.actor = torch.nn.LSTM(inputs, sizes[0]), torch.nn.Sequential(*layers[:-1])
 
-    def forward(self, obs, hidden, cell):
-        x, (hidden, cell) = self.memory(obs[None], (hidden, cell))
+    def forward(self, obs, h_in, c_in):
+        x, (hidden, cell) = self.memory(obs[None], (h_in, c_in))
         return self.actor(x[0]), hidden, cell
 
 
-def speed(folder, smoke):
-    policy = walker(folder, env := G1["Dock"](folder / "g1_12dof.xml"))
-    observations, rows, _ = zip(*walked(folder, env, 5 if smoke else 500), strict=True)
-    zeros = np.zeros((1, 1, 64), np.float32)
+def side_by_side(title, module, skill, env, observations, rows):
+    """`skill(path)` describes the module's file. `rows` are its inputs for the observations."""
+    zeros = np.zeros((1, 1, module.memory.hidden_size), np.float32)
     with tempfile.TemporaryDirectory() as out, warnings.catch_warnings(action="ignore"):
-        module = HandedState(torch.jit.load(folder / "motion.pt")).eval()
-        examples = tuple(map(torch.tensor, (rows[0], zeros, zeros)))
-        program = torch.onnx.export(module, examples, verbose=False)
-        bare = open_session(program.model_proto.SerializeToString())
-        policy.export_onnx(path := Path(out, "g1.onnx"))
+        examples, path = tuple(map(torch.tensor, (rows[0], zeros, zeros))), Path(out, "net.onnx")
+        torch.onnx.export(module.eval(), examples, path, external_data=False, verbose=False)
+        bare, policy = open_session(path.read_bytes()), alone(skill(path), env)
+        policy.export_onnx(path)
         whole = open_session(path.read_bytes())
     flat = [policy.config.architecture.observation.flatten(obs)[None] for obs in observations]
 
@@ -166,26 +164,39 @@ def speed(folder, smoke):
         for obs in observations:
             state = policy.predict(obs, state, deterministic=True)[1]
 
-    def network_alone():
-        hidden = cell = zeros
-        for row in rows:
-            _, hidden, cell = bare.run(None, {"obs": row, "hidden": hidden, "cell": cell})
-
     def exported():
         state = np.zeros(whole.get_inputs()[1].shape, np.float32)
         for row in flat:
             state = whole.run(["action", "next_state"], {"obs": row, "state": state})[1]
 
+    def network_alone():
+        hidden = cell = zeros
+        for row in rows:
+            _, hidden, cell = bare.run(None, {"obs": row, "h_in": hidden, "c_in": cell})
+
     loops = {"predict": predicting, "onnxruntime, on the exported controller": exported}
     loops["onnxruntime, on the network alone with its inputs ready"] = network_alone
     times = {name: [] for name in loops}
-    for _ in range(9):
+    for _ in range(15):
         for name, loop in loops.items():
             began = time.process_time()
             loop()
             times[name].append(1e6 * (time.process_time() - began) / len(rows))
+    print(title)
     for name, each in times.items():
-        print(f"{name}: {np.median(each):.0f} µs a step ({min(each):.0f} to {max(each):.0f})")
+        low, middle, high = np.percentile(each, (25, 50, 75))
+        print(f"  {name}: {middle:.0f} µs a step (quartiles {low:.0f} and {high:.0f})")
+
+
+def speed(folder, smoke):
+    env, module = G1["Dock"](folder / "g1_12dof.xml"), HandedState(47, 64, 32, 12)
+    module.load_state_dict(dict(torch.jit.load(folder / "motion.pt").named_parameters()))
+    observations, rows, _ = zip(*walked(folder, env, 5 if smoke else 500), strict=True)
+    side_by_side("motion.pt", module, G1["skill"], env, observations, rows)
+    env = WholeBody(12)
+    env.observation_space = gym.spaces.Box(-np.inf, np.inf, (47,))
+    module = HandedState(47, 256, 256, 256, 256, 12)
+    side_by_side("rsl_rl's default sizes", module, str, env, np.vstack(rows), rows)
 
 
 def docking(folder, smoke):

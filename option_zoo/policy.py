@@ -212,7 +212,7 @@ class Policy(Adaptable, PolicyView):
         `episode_start`, begins an episode.
         """
         actor = self._actor
-        flat = actor.observation.flatten(obs)
+        flat = self._read(obs)[0]
         rows = flat.reshape(-1, flat.shape[-1])
         if np.count_nonzero(finite := np.isfinite(rows)) < rows.size:
             where = actor.observation.describe(np.argwhere(~finite)[0, 1])
@@ -221,6 +221,10 @@ class Policy(Adaptable, PolicyView):
         state = self._state(state, episode_start, len(rows))
         action = actor.step(rows, state, None if deterministic else self._noise(len(rows)))[0]
         return action.reshape(flat.shape[:-1] + action.shape[1:])[()], state
+
+    @cached_property
+    def _read(self) -> Callable[[Any], Array]:
+        return self._actor.observation.row_reader()
 
     @cached_property
     def _check(self) -> InputCheck:

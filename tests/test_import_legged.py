@@ -28,6 +28,8 @@ from option_zoo import (
 )
 from option_zoo.export.c.compiled import find_compiler
 from option_zoo.rollout.robots import describe_robot
+from option_zoo.runtime.actor import Actor, given
+from option_zoo.runtime.ops import NUMPY
 
 MOTORS, JOINTS, ORDER = ["a", "b", "c"], ["b", "c", "a"], [1, 2, 0]
 POSE, SCALE = np.array([0.1, -0.2, 0.3]), np.array([0.25, 0.5, -0.4])
@@ -290,6 +292,28 @@ def test_commands_share_one_network_and_its_state(commanded, tmp_path):
     bank = (layout := policy.config.architecture).sub_policy
     assert len(bank.programs) == 1
     assert [bank.command_field(k, layout) for k in range(4)] == [None, None, "stick", None]
+
+
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_one_row_is_stepped_as_a_batch_is(deterministic, commanded):
+    policy = commanded[0].adapt(env := robot(stick=3), episodes=0)
+    actor, rng = Actor(policy.hierarchy, None), np.random.default_rng(0)
+    one, two = (
+        np.zeros((1, actor.state_size), np.float32),
+        np.zeros((2, actor.state_size), np.float32),
+    )
+    for obs in observations(env, 45):
+        row, draws = actor.observation.flatten(obs)[None], rng.random((1, 5), np.float32)
+        (action, decided), (actions, all_decided) = (
+            actor.step(
+                row.repeat(n, 0),
+                state,
+                None if deterministic else given(draws.repeat(n, 0), NUMPY.columns, 5),
+            )
+            for n, state in ((1, one), (2, two))
+        )
+        assert decided[0] == all_decided[0]
+        np.testing.assert_allclose(np.c_[action, one], np.c_[actions, two][:1], atol=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore:Adapting keeps the starting policy")

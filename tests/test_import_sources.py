@@ -162,6 +162,15 @@ def test_onnx_with_state_inputs(layer, settings, faithful, tmp_path):
     faithful(path, box_env(), rows, stepped(module, rows), stateless=False)
 
 
+def test_large_weights_that_the_exporter_left_in_pieces(faithful, tmp_path):
+    rng, shapes = np.random.default_rng(0), {"a": (5, 30_000), "b": (15_000, 2), "c": (15_000, 2)}
+    tensors = {name: np.float32(rng.normal(0, 0.05, shape)) for name, shape in shapes.items()}
+    nodes = [("Concat", "a a", "wide", {"axis": 1}), ("Concat", "b c c b", "tall", {"axis": 0})]
+    nodes += [("MatMul", "x wide", "h"), ("MatMul", "h tall", "y")]
+    path, rows = graph_file(tmp_path / "g.onnx", nodes, tensors), samples(box_env(), 3)
+    faithful(path, box_env(), rows, run_file(path, rows))
+
+
 def test_recurrent_ppo(faithful):
     env, small = box_env(limit=9), {"lstm_hidden_size": 8, "net_arch": [8]}
     model = shaken(RecurrentPPO("MlpLstmPolicy", env, seed=0, policy_kwargs=small))

@@ -292,14 +292,16 @@ def _expand(t: Any, a: Any, x: Any, shape: Any) -> Any:
 
 @operator("Concat")
 def _concat(t: Any, a: Any, *parts: Any) -> Any:
-    small([sum(each.size for each in parts)])
+    if any(isinstance(each, Shaped) for each in parts):  # Exporters join large weights, too.
+        small([sum(each.size for each in parts)])
     parts = tuple(each for each in parts if each.size) or parts
     return rearranged(lambda *p: np.concatenate(p, a["axis"]), *parts)
 
 
 @operator("Gather")
 def _gather(t: Any, a: Any, x: Any, indices: Any) -> Any:
-    small([constant(indices).size, x.size // x.shape[a.get("axis", 0)]])
+    if constant(indices).size > (length := x.shape[a.get("axis", 0)]):
+        small([indices.size, x.size // length])
     return rearranged(lambda p: p.take(indices, a.get("axis", 0)), x)
 
 

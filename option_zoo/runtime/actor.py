@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from option_zoo.base import Array
+from option_zoo.runtime.fused import FusedStep
 from option_zoo.runtime.hierarchy import Hierarchy, Parts
 from option_zoo.runtime.ops import NUMPY, Given, Sampled
 from option_zoo.runtime.spec.ops import Function
@@ -47,6 +48,9 @@ class Actor:
         self.recalled, self.remember = layout.recalled, self._parts.remember
         self.state_size, self._steer = layout.state_size, steer
         self._own = self.state_size - self.recalled
+        fusable = layout.sub_policy.frozen and rng is None and not layout.action.choices
+        self._fused = FusedStep(hierarchy) if fusable else None
+        self._duration, self._width = layout.termination.duration or 0, layout.action.width
         self._noise: Noises = (None if rng is None else Sampled(rng),) * 3
 
     def memory(self, rows: int) -> Array:
@@ -104,6 +108,8 @@ class Actor:
             actor = object.__new__(type(self))
             vars(actor).update(vars(self), _noise=noise)
             return actor.step(obs, state)
+        if self._fused is not None and len(obs) == 1:
+            return self._step_one(self._fused, obs, state)
         seen = obs if self.remember is None else np.hstack([obs, state[:, self._own :]])
         option, task = state[:, 0].astype(np.intp) - 1, np.zeros(len(obs), np.intp)
         decided = self.resume(seen, task, option, state[:, 1 : self._own])
@@ -111,6 +117,22 @@ class Actor:
         if self.remember is not None:
             state[:, self._own :] = self.remember(seen, as_columns(action), option[:, None])
         return self.for_env(action), decided
+
+    def _step_one(self, fused: FusedStep, obs: Array, state: Array) -> tuple[Array, Array]:
+        option, progress = int(state.item(0)) - 1, state.item(1) + 1
+        if option >= 0 and progress < self._duration:
+            state[0, 1], decided = progress, np.zeros(1, bool)
+        else:
+            seen, active = np.concatenate([obs, state[:, self._own :]], 1), np.array([option])
+            decided = self.resume(seen, np.zeros(1, np.intp), active, state[:, 1 : self._own])
+            option = active.item()
+            state[0, 0] = option + 1
+        noise: Any = self._noise[2]
+        result = (
+            fused(option, obs, state) if noise is None else fused(option, obs, state, noise.values)
+        )
+        state[:, self._own :] = result[:, self._width :]
+        return self.for_env(self.action.recorded(result[:, : self._width])), decided
 
 
 def as_columns(actions: Array) -> Array:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from hashlib import sha256
 from itertools import accumulate
 from typing import Any
 
@@ -61,19 +62,24 @@ class Tensors(dict[str, Array]):
         self._numbers: dict[Any, int] = {}
 
     def number_of(self, tensor: Array) -> int:
-        number = self._numbers.setdefault((tensor.shape, tensor.tobytes()), len(self._numbers))
-        self[f"t{number}"] = tensor
+        number = self._numbers.setdefault(
+            (tensor.shape, sha256(tensor.data).digest()), len(self._numbers)
+        )
+        self.setdefault(f"t{number}", tensor)
         return number
 
 
 class Tracer:
+    """If it is `limited`, it records no more than a stored program may hold."""
+
     traced = True
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, limited: bool = True) -> None:
+        self._limited = limited
         self.sizes = [Size(None, width)]
         self._steps: dict[Step, int] = {}
         self._order: list[Step] = []
-        self._tensors: list[Array] = []
+        self._tensors = Tensors()
         self._shapes: list[tuple[int, int]] = []
         self.input = Traced(self, 0)
         for op in (*UNARY, "sum", "maximum", "minimum", "matmul"):
@@ -88,12 +94,13 @@ class Tracer:
             if fits and np.all(np.equal(other, _IDENTITIES[op])):
                 return x
         of = [(x if isinstance(x, Traced) else self._keep(x)).number for x in values]
-        return self._add(Step(op=op, of=tuple(of), at=tuple(at)))
+        return self._add(Step.model_construct(op=op, of=tuple(of), at=tuple(at)))
 
     def _add(self, step: Step) -> Traced:
         if step not in self._steps:
             size = size_after(step, self.sizes, self._shapes)
-            if len(self.sizes) >= MOST_STEPS or size.width > WIDEST:
+            many = max(len(self.sizes), len(step.of)) >= MOST_STEPS
+            if self._limited and (many or size.width > WIDEST):
                 raise ValueError(f"the limits are {MOST_STEPS:,} steps of {WIDEST:,} values")
             self._steps[step] = len(self.sizes)
             self.sizes.append(size)
@@ -105,9 +112,10 @@ class Tracer:
         tensor = np.atleast_2d(np.clip(np.asarray(numbers, float), -LARGEST_FLOAT, LARGEST_FLOAT))
         if np.isnan(tensor).any() or not tensor.size:
             raise ValueError("a constant is empty or NaN")
-        self._tensors.append(np.ascontiguousarray(tensor, np.float32))
-        self._shapes.append(tensor.shape)
-        return self._add(Step(op="tensor", at=(len(self._tensors) - 1,)))
+        number = self._tensors.number_of(np.ascontiguousarray(tensor, np.float32))
+        if number == len(self._shapes):
+            self._shapes.append(tensor.shape)
+        return self._add(Step(op="tensor", at=(number,)))
 
     def is_whole(self, value: Traced) -> bool:
         """Whether it is an index or a flag."""
@@ -191,7 +199,13 @@ class Tracer:
         place, program = {0: 0}, []
         for step, number in self._steps.items():
             if number in needed:
-                at = (number_of(self._tensors[step.at[0]]),) if step.op == "tensor" else step.at
-                program.append(Step(op=step.op, of=tuple(place[i] for i in step.of), at=at))
+                at = (
+                    (number_of(self._tensors[f"t{step.at[0]}"]),)
+                    if step.op == "tensor"
+                    else step.at
+                )
+                program.append(
+                    step.model_copy(update={"of": tuple(place[i] for i in step.of), "at": at})
+                )
                 place[number] = len(program)
         return tuple(program)
