@@ -123,7 +123,7 @@ def actions_of(model, rows):
 def outcome(path, rows):
     began = time.perf_counter()
     try:
-        options = option_zoo.from_policies({"it": path}, Robot())
+        options = option_zoo.from_policies({"it": path}, Robot(), progress=False)
     except option_zoo.OptionZooError:
         return "refused", time.perf_counter() - began
     seconds, model = time.perf_counter() - began, onnx.load(path)

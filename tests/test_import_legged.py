@@ -126,6 +126,19 @@ def test_joints_are_found_wherever_the_environment_lists_them(tmp_path):
         from_policies({"walk": typed(path)}, robot(["a", "b", "d"]))
 
 
+def test_actuators_that_a_policy_does_not_drive_stay_at_rest(tmp_path):
+    path, net = network(tmp_path / "p.onnx", 20)
+    env = robot(["a", "arm", "b", "c"], joint_angles=4, joint_velocities=4)
+    env.action_space = Box(-50, 50, (4,))
+    with pytest.raises(OptionZooError, match="drives 3 of the 4 .*rest_action"):
+        from_policies({"walk": typed(path)}, env)
+    env.rest_action, rows = [0, 0.7, 0, 0], observations(env)
+    legs = [{k: v[[0, 2, 3]] if "joint" in k else v for k, v in x.items()} for x in rows]
+    wanted = np.insert(by_hand(net, with_clock, legs), 1, 0.7, axis=1)
+    found = actions_of(from_policies({"walk": typed(path)}, env), env, rows)
+    np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
 def deployment(path, change=lambda file: None):
     scales = {"base_ang_vel": 0.25, "projected_gravity": 1, "velocity_commands": 1}
     scales |= {"joint_pos_rel": 1, "joint_vel_rel": 0.05, "last_action": 1}
@@ -162,8 +175,12 @@ def described(tmp_path, change=lambda file: None, width=36, env=None, **settings
     return from_policies({"walk": skill}, env or robot(), **settings), net
 
 
-def test_unitree_s_description(tmp_path, capsys):
-    options, net = described(tmp_path)
+@pytest.mark.parametrize(
+    "motors",
+    [{}, {"joint_ids_map": [1, 3, 0], "stiffness": [10, 20, 0, 30], "damping": [1, 2, 0, 3]}],
+)
+def test_unitree_s_description(motors, tmp_path, capsys):
+    options, net = described(tmp_path, lambda file: file.update(motors))
     wanted = by_hand(net, usual_terms, rows := observations(robot()), 2)
     np.testing.assert_allclose(actions_of(options, robot(), rows), wanted, atol=1e-5)
     assert (options.config.robot.kp, options.config.robot.kd) == ((10, 20, 30), (1, 2, 3))
@@ -194,7 +211,7 @@ def test_a_description_s_clips_and_lengths_of_history(tmp_path):
     [
         (lambda file: file["observations"].update(height_scan={"params": {}}), "height_scan"),
         (lambda file: file.update(step_dt=0.01), "control period is 0.02 s, not 0.01"),
-        (lambda file: file.update(joint_ids_map=[0, 1, 5]), "joint_ids_map"),
+        (lambda file: file.update(joint_ids_map=[0, 1, 1]), "joint_ids_map"),
         (lambda file: file.pop("stiffness"), "stiffness"),
         (lambda file: file.update(actions={"JointVelocityAction": {}}), "JointVelocityAction"),
         (

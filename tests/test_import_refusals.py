@@ -99,9 +99,9 @@ class Peeking(nn.Module):
 
 def test_a_copy_that_differs_from_its_source():
     refused(Branching(), "branches on its input")
-    refused(Counting(), "differs from it|cannot match")
+    refused(Counting(), "differs from it")
     wide = Scripted(gym.spaces.Box(-180, 180, (5,)), box_env().action_space)
-    refused(Peeking(), "differs from it|cannot match", wide)
+    refused(Peeking(), "differs from it", wide)
     from_policies({"it": Peeking()}, box_env())
 
 

@@ -197,11 +197,26 @@ def test_a_model_that_was_trained_on_stacked_frames(normalised, faithful):
         from_policies({"it": Skill(model.policy, history=3)}, box_env(limit=9))
 
 
+def test_frames_of_a_matrix_are_stacked_row_by_row(faithful):
+    env = Scripted(Box(-1, 1, (2, 2)), LIMITS)
+    model = shaken(sb3.PPO("MlpPolicy", VecFrameStack(DummyVecEnv([lambda: env]), 2), seed=0))
+    model.policy.action_net.bias.data += torch.tensor([0.1, 3])
+    rows = np.array(samples(env, 6))
+    stacks = np.concatenate([[0 * rows[0], *rows[:-1]], rows], axis=-1)
+    skill, wanted = (
+        Skill(model, history=2, history_order="term"),
+        model.predict(stacks, deterministic=True)[0],
+    )
+    faithful(skill, env, rows, wanted, stateless=False)
+
+
 TENSORS = {"w": np.float32(np.arange(10).reshape(5, 2) / 9 - 0.4), "two": np.float32(2)}
 TENSORS |= {"ends": [4, 0], "rows": [5, 1], "last": [-1], "zero": [0], "stop": [2]}
 GRAPHS = [
     [("Softmax", "x", "a"), ("MatMul", "a w", "y")],
     [("LogSoftmax", "x", "a"), ("Gather", "a ends", "y", {"axis": 1})],
+    [("Einsum", "w x", "y", {"equation": "io,bi->bo"})],
+    [("IsNaN", "x", "a"), ("Where", "a two x", "b"), ("MatMul", "b w", "y")],
     [("Pow", "x two", "a"), ("Slice", "a zero stop last", "y")],
     [("Reshape", "x rows", "a"), ("Gemm", "a w", "y", {"transA": 1, "alpha": 0.5})],
     [("ReduceMax", "x", "a"), ("ReduceL2", "x", "b"), ("Concat", "a b", "y", {"axis": 1})],

@@ -103,20 +103,25 @@ class Assembly:
     def _units(self, skill: Skill, joints: JointOrder) -> tuple[Array, Array, Array]:
         """The scale, the offset and any limits of its outputs, in the order of the actions."""
         action = self._action
+        count = len(joints.actuators) if joints.stated else action.size
         scale, offset = (
-            numbers(default if value is None else value, action.size, f"its {name} must be")
+            numbers(default if value is None else value, count, f"its {name} must be")
             for name, value, default in (
                 ("action_scale", skill.action_scale, 1),
                 ("action_offset", skill.action_offset, 0),
             )
         )
-        ends = limits(skill.action_clip, action.size, "its action_clip")
+        ends = limits(skill.action_clip, count, "its action_clip")
         if not scale.astype(np.float32).all():
             raise OptionZooError("its action_scale must not be 0.")
         if offset.any() or (scale != 1).any() or np.isfinite(ends).any():
             action.require_continuous("action_scale, action_offset or action_clip")
         if joints.stated:
-            scale, offset, ends = map(joints.in_actions, (scale, offset, ends))
+            scale, ends = (
+                joints.in_actions(scale, 1),
+                joints.in_actions(ends, [[-np.inf], [np.inf]]),
+            )
+            offset = joints.in_actions(offset, joints.rest_of_others())
         low, high = action.limits()
         ends = np.where([ends[0] > low, ends[1] < high], ends, [[-np.inf], [np.inf]])
         return scale, offset, np.sort((ends - offset) / scale, axis=0)

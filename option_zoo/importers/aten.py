@@ -19,7 +19,7 @@ _SAME = {name.lower(): name for name in _SAME_NAMES.split()} | {"mish": "Mish"}
 _SAME |= {"maximum": "Max", "minimum": "Min", "mm": "MatMul", "bmm": "MatMul", "eq": "Equal"}
 _SAME |= {"gt": "Greater", "ge": "GreaterOrEqual", "lt": "Less", "le": "LessOrEqual"}
 _SAME |= {f"{kind}_{x.lower()}": x for kind in ("logical", "bitwise") for x in ("And", "Or", "Not")}
-_SAME |= {"clamp": "Clip", "hardtanh": "Clip"}
+_SAME |= {"clamp": "Clip", "hardtanh": "Clip", "isnan": "IsNaN", "isinf": "IsInf"}
 _REDUCTIONS = {"sum": "ReduceSum", "mean": "ReduceMean", "amax": "ReduceMax", "amin": "ReduceMin"}
 # These only move values about, so torch itself applies them to the values' places. Each has the
 # positions of the arguments that it moves.
@@ -115,6 +115,11 @@ class Translator:
         return self._onnx(
             "Greater", self._reduce("ReduceSum", self._onnx("Abs", x), dim, keepdim), 0
         )
+
+    def var(self, x: Any, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+        mean = self._reduce("ReduceMean", x, dim, True)
+        squares = self._reduce("ReduceSum", self._onnx("Pow", self.sub(x, mean), 2), dim, keepdim)
+        return self.div(squares, x.size // mean.size - (1 if correction is None else correction))
 
     def linalg_vector_norm(self, x: Any, ord: float = 2, *reduced: Any, **named: Any) -> Any:
         powers = self._onnx("Pow", self._onnx("Abs", x), ord)

@@ -31,15 +31,15 @@ def verify(conversion: Conversion, program: Program, tensors: Tensors) -> None:
             )
             if error <= TOLERANCE:
                 break
-        if double and (error > TOLERANCE or largest_shift(program, tensors) > LARGEST_SHIFT):
-            raise OptionZooError(
-                f"{origin} works in float64, and our float32 copy cannot match it. Observe values "
-                "from a nearby origin or, if rounding does no harm, convert it to float32."
-            )
         if error > TOLERANCE:
             raise OptionZooError(
                 f"our copy of {origin} differs from it by {error:.2g}, so it was not accepted. It "
-                "may be random, keep state outside its buffers, or need more than float32."
+                "may be random, keep state outside its buffers, or need float64, not our float32."
+            )
+        if double and largest_shift(program, tensors) > LARGEST_SHIFT:
+            raise OptionZooError(
+                f"{origin} works in float64, on values too large for our float32. Observe them from "
+                "a nearby origin or, if rounding does no harm, convert it to float32."
             )
 
 
@@ -62,7 +62,7 @@ def _sequence(framing: Framing, spread: float | None, rng: np.random.Generator) 
             )
         values = values.clip(low, high).astype(term.dtype)
         if term.one_hot:
-            values = np.eye(term.size)[rng.integers(term.size, size=shape[:2])]
+            values = rng.integers(term.size, size=(*shape[:2], 1)) == np.arange(term.size)
         parts.append(values[:, 0] if term.chosen else values[..., term.indices].reshape(STEPS, -1))
     steps = [np.arange(STEPS)[:, None]] * framing.from_zeros
     return np.hstack(parts + steps).astype(float)
@@ -94,9 +94,9 @@ def _difference(
         raise OptionZooError(f"{conversion.origin} gives actions that are not finite.")
     if conversion.action.choices and wanted.shape[1] == 1:
         return float((found.argmax(1) != wanted[:, 0]).any()), False
+    wanted = conversion.joints.in_actions(wanted) if conversion.joints.stated else wanted
     if found.shape != wanted.shape:
         return np.inf, False
-    wanted = conversion.joints.in_actions(wanted) if conversion.joints.stated else wanted
     sizes = abs(wanted).max(1, keepdims=True).clip(1)
     wanted = wanted.clip(*conversion.ends)
     error = np.nan_to_num(abs(found - wanted) / sizes, nan=np.inf)[finite].max(initial=0)

@@ -55,18 +55,25 @@ class Conversion(NamedTuple):
         outputs = ops.columns(range(count := result.width - inner))(result)
         if action.choices and count == 1:
             outputs = -CERTAIN * ops.abs(outputs - np.arange(action.choices))
+        if self.joints.stated:
+            outputs = self._placed(ops, outputs)
         if outputs.width != action.size:
             raise OptionZooError(
                 f"{self.origin} gives {outputs.width} values, but the actions are {action}."
             )
-        if self.joints.stated:
-            outputs = ops.columns(self.joints.actuators.argsort())(outputs)
         if self.framing.fed_back:
             states.append(outputs)
         if inner:
             states.append(ops.columns(range(count, result.width))(result))
         result = ops.concat([clipped(ops, outputs, self.ends), *states])
         return ops.finish(result, tensors.number_of)
+
+    def _placed(self, ops: Any, outputs: Any) -> Any:
+        """In the order of the actions, with 0 for those that it does not drive."""
+        if outputs.width != (count := len(self.joints.actuators)):
+            raise OptionZooError(f"{self.origin} gives {outputs.width} values, for {count} joints.")
+        places = self.joints.in_actions(range(count), count)
+        return ops.columns(places)(ops.concat([outputs, np.zeros(1)]))
 
 
 def ends_in_tanh(program: Program) -> bool:

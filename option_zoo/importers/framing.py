@@ -46,7 +46,7 @@ class Framing:
     def _order(self, order: Any) -> str:
         if order is None and (self.frames == 1 or len(self.terms) == 1):
             return "term"
-        if order not in ("term", "frame"):
+        if str(order) not in ("term", "frame"):
             raise OptionZooError(
                 'say how its history is laid out: history_order="term" if each input\'s frames lie '
                 'together, as in Isaac Lab and mjlab, or "frame" if each frame\'s inputs do, as in '
@@ -57,7 +57,7 @@ class Framing:
         return order
 
     def _start(self, start: Any) -> str:
-        if start not in ("first", "zeros") and (start is not None or self.frames > 1):
+        if str(start) not in ("first", "zeros") and (start is not None or self.frames > 1):
             raise OptionZooError(
                 'say what its history starts from: history_start="zeros", as under VecFrameStack, '
                 f'or "first" for copies of the first frame. It is {start!r:.40}.'

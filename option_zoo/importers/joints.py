@@ -7,7 +7,7 @@ import numpy as np
 
 from option_zoo.base import Array, OptionZooError, suggest
 from option_zoo.rollout.joints import listing
-from option_zoo.rollout.names import bare, positions
+from option_zoo.rollout.names import bare
 from option_zoo.rollout.robots import Found
 from option_zoo.runtime.spec.spaces import Field
 
@@ -30,8 +30,9 @@ class JointOrder(NamedTuple):
         if not (listed and all(isinstance(each, str) for each in names)):
             raise OptionZooError(f"its joints must be a list of names, not {names!r:.80}.")
         names = list(map(str, names))
-        if order := positions(names, robot.actuators) or positions(names, robot.driven):
-            return cls(found, np.array(order), True)
+        for listed_as in (robot.actuators, robot.driven):
+            if order := _among(names, listed_as):
+                return cls(found, np.array(order), True)
         if not robot.named:
             raise OptionZooError(
                 "its joints are named, but the environment's actuators are not. Set "
@@ -42,16 +43,34 @@ class JointOrder(NamedTuple):
             advice = suggest(name, robot.actuators)
             raise OptionZooError(f"no actuator drives its joint {name!r:.60}. {advice}")
         raise OptionZooError(
-            f"its joints must name each of {list(robot.actuators)} once, but are {names}."
+            f"its joints must each be another of {list(robot.actuators)}, but are {names}."
         )
 
-    def in_actions(self, values: Any) -> Array:
+    @property
+    def total(self) -> int:
+        """Of the environment's actuators. The policy may drive only some."""
+        return len(self.found.robot.actuators)
+
+    def in_actions(self, values: Any, others: Any = 0) -> Array:
         """Values for the policy's joints, [..., joints], in the order of the actions."""
-        return np.asarray(values)[..., self.actuators.argsort()]
+        values = np.asarray(values)
+        placed = np.full((*values.shape[:-1], self.total), others, float)
+        placed[..., self.actuators] = values
+        return placed
+
+    def rest_of_others(self) -> Array:
+        """An action whose values are right for the actuators that the policy does not drive."""
+        robot = self.found.robot
+        if len(self.actuators) < self.total and not robot.rest:
+            raise OptionZooError(
+                f"it drives {len(self.actuators)} of the {self.total} actuators, and no rest pose "
+                "is known for the others. Set env.rest_action."
+            )
+        return np.array(robot.rest or 0)
 
     def observed(self, field: Field) -> list[int]:
         """The action that moves each of the field's joints."""
-        robot, count = self.found.robot, len(self.actuators)
+        robot, count = self.found.robot, self.total
         if field.size != count:
             raise OptionZooError(
                 f"{field.key!r} has {field.size} values, not one for each of the {count} actuators."
@@ -67,3 +86,12 @@ class JointOrder(NamedTuple):
     def places_in(self, field: Field) -> Array:
         """Where the field holds each of the policy's joints."""
         return np.argsort(self.observed(field))[self.actuators]
+
+
+def _among(names: Sequence[str], actuators: Sequence[str]) -> list[int] | None:
+    """Where each name is, if each has a place of its own."""
+    for key in (str, bare):
+        known, wanted = list(map(key, actuators)), list(map(key, names))
+        if len(set(wanted)) == len(wanted) and all(known.count(each) == 1 for each in wanted):
+            return list(map(known.index, wanted))
+    return None

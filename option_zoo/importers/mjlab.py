@@ -40,7 +40,8 @@ def read_metadata(
         return tuple(numbers(values, None, f"{key} in {label} must be").tolist()) if values else ()
 
     def for_terms(key: str, default: Any) -> list[Any]:
-        if len(values := lists(f"observation_terms_{key}") or [default] * len(terms)) != len(terms):
+        values = lists(f"observation_terms_{key}") or lists(f"observation_{key}s")
+        if len(values := values or [default] * len(terms)) != len(terms):
             raise OptionZooError(f"{label} must give a {key} for each of its {len(terms)} terms.")
         return values
 

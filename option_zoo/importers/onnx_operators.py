@@ -1,6 +1,7 @@
 """The ONNX operators of dense networks. Each is f(tracer, attributes, *inputs)."""
 
 import math
+import re
 from functools import partial, reduce
 from operator import mul
 from typing import Any
@@ -19,6 +20,7 @@ from option_zoo.importers.shaped import (
     small,
 )
 from option_zoo.runtime.spec.ops import Function, Value
+from option_zoo.runtime.spec.spaces import LARGEST_FLOAT
 
 
 def _elu(t: Any, x: Value, alpha: float) -> Value:
@@ -67,6 +69,11 @@ _ELEMENTWISE: dict[str, Function] = {
     "Not": lambda t, a, x: x == 0,
     "And": lambda t, a, x, y: x & y,
     "Or": lambda t, a, x, y: x | y,
+    "IsNaN": lambda t, a, x: (t.abs(x) > -1) == 0,
+    "IsInf": lambda t, a, x: (
+        ((x > LARGEST_FLOAT) & bool(a.get("detect_positive", 1)))
+        | ((x < -LARGEST_FLOAT) & bool(a.get("detect_negative", 1)))
+    ),
     "Sign": lambda t, a, x: t.to_float(x > 0) - t.to_float(x < 0),
     "Where": lambda t, a, *xs: t.where(*xs),
     "Celu": lambda t, a, x: a.get("alpha", 1.0) * _elu(t, x / a.get("alpha", 1.0), 1),
@@ -187,6 +194,33 @@ def _by_each(t: Any, x: Any, weights: Array) -> Any:
     weights = np.broadcast_to(weights, stack + weights.shape[-2:])
     products = [_matmul(t, {}, Shaped(x.row, places[i]), weights[i]) for i in np.ndindex(stack)]
     return Shaped.of(t.concat(list(map(as_row, products))), shape)
+
+
+@operator("Einsum")
+def _einsum(t: Any, a: Any, *operands: Any) -> Any:
+    """Of two operands, as one product of stacked matrices."""
+    equation = re.fullmatch(
+        r"([a-zA-Z]+),([a-zA-Z]+)->([a-zA-Z]*)", a["equation"].decode().replace(" ", "")
+    )
+    if equation is None:
+        raise ValueError("it is not of the form ab,bc->ac")
+    (left, right, result), (x, y) = equation.groups(), operands
+    if not isinstance(x, Shaped):
+        left, right, x, y = right, left, y, x
+    sizes = dict(zip(left + right, x.shape + y.shape, strict=True))
+    stack = [axis for axis in result if axis in left and axis in right]
+    rows, columns = ([i for i in result if i in own and i not in stack] for own in (left, right))
+    summed = [axis for axis in left if axis not in result]
+
+    def grouped(value: Any, axes: str, *groups: list[str]) -> Any:
+        order = [axes.index(axis) for group in groups for axis in group]
+        shape = [math.prod(sizes[axis] for axis in group) for group in groups]
+        return rearranged(lambda p: p.transpose(order).reshape(shape), value)
+
+    x, y = grouped(x, left, stack, rows, summed), grouped(y, right, stack, summed, columns)
+    axes = stack + rows + columns
+    shape, order = [sizes[axis] for axis in axes], list(map(axes.index, result))
+    return rearranged(lambda p: p.reshape(shape).transpose(order), _matmul(t, a, x, y))
 
 
 @operator("Gemm")
@@ -345,6 +379,17 @@ def _non_zero(t: Any, a: Any, x: Any) -> Any:
 @operator("Compress")
 def _compress(t: Any, a: Any, x: Any, mask: Any) -> Any:
     return rearranged(lambda p: np.compress(constant(mask), p, a.get("axis")), x)
+
+
+@operator("Mod")
+def _modulo(t: Any, a: Any, x: Any, y: Any) -> Any:
+    return elementwise(np.fmod if a.get("fmod") else np.mod, constant(x), constant(y))
+
+
+@operator("ReduceProd")
+def _product(t: Any, a: Any, x: Any, given: Any = None) -> Any:
+    axes = tuple(_listed(a, "axes", given) or range(x.ndim))
+    return np.asarray(constant(x).prod(axes, keepdims=bool(a.get("keepdims", 1))))
 
 
 @operator("Range")

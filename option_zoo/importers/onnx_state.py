@@ -17,7 +17,7 @@ def fed_back(inputs: Sequence[str], outputs: Sequence[str], recurrent: bool) -> 
 
     The order counts only in a graph with a `recurrent` layer. Others have spare inputs and outputs.
     """
-    by_stem = {stem: name for name in outputs if (stem := _stem(name))}
+    by_stem = {stem: name for name in outputs if re.search("[a-z]", stem := _stem(name))}
     pairs = {name: by_stem[_stem(name)] for name in inputs if _stem(name) in by_stem}
     if len(set(pairs.values())) < len(pairs) or len(pairs) in (len(inputs), len(outputs)):
         pairs = {}

@@ -35,14 +35,26 @@ def open_model(model: Any, observation: ObservationSpec) -> Source:
         check_width(label, sum(entry.size for entry in entries), width)
         return computation_of(_Acting(policy, entries, label), label, width)._replace(run=run)
 
-    keys, offered = [e.key for e in entries], {e.key for e in observation.entries}
     defaults = {
-        "inputs": keys if all(keys) and set(keys) <= offered else None,
+        "inputs": _inputs(entries, observation),
         "normalizer": getattr(model, "get_vec_normalize_env", lambda: None)(),
         # A model that was loaded without its environment does not tell what stacked its frames.
         "history_start": "zeros" if hasattr(getattr(model, "env", None), "stacked_obs") else None,
     }
     return Source(label, reading, defaults)
+
+
+def _inputs(entries: tuple[Entry, ...], observation: ObservationSpec) -> list[Any] | None:
+    """Its own keys. VecFrameStack stacks along the last axis, so each row of a matrix is a term."""
+    offered, inputs = {each.key: each.shape for each in observation.entries}, []
+    for entry in entries:
+        if (shape := offered.get(entry.key)) is None:
+            return None
+        size = math.prod(shape)
+        stacked = len(shape) > 1 and shape != entry.shape and shape[:-1] == entry.shape[:-1]
+        run = shape[-1] if stacked else size
+        inputs += [(entry.key, slice(start, start + run)) for start in range(0, size, run)]
+    return inputs
 
 
 class _Memory(nn.Module):

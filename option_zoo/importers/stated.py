@@ -51,15 +51,17 @@ class Stated:
                 f"{self.label} says that it gives the targets of position servos, but the "
                 "environment's actions are torques."
             )
-        if not len(self.kp) == len(self.kd) == len(robot.actuators):
-            raise OptionZooError(f"{self.label} must give gains for {len(robot.actuators)} joints.")
-        kp, kd = joints.in_actions([self.kp, self.kd])
+        count = len(joints.actuators)
+        if not len(self.kp) == len(self.kd) == count:
+            raise OptionZooError(f"{self.label} must give gains for {count} joints.")
         if not robot.kp:
-            return robot.replace(kp=kp.tolist(), kd=kd.tolist())
-        for name, stated, found in (
-            ("stiffness (kp)", kp, robot.kp),
-            ("damping (kd)", kd, robot.kd),
+            kp, kd = joints.in_actions([self.kp, self.kd]).tolist()
+            return robot.replace(kp=kp, kd=kd) if count == joints.total else robot
+        for name, own, found in (
+            ("stiffness (kp)", self.kp, robot.kp),
+            ("damping (kd)", self.kd, robot.kd),
         ):
+            stated = joints.in_actions(own, found)
             # Unitree rounds gains to one decimal.
             same = np.isclose(found, stated, rtol=0.01) | np.isclose(np.round(found, 1), stated)
             for i in np.flatnonzero(~same):

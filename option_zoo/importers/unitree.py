@@ -68,7 +68,7 @@ class _Command(_Open):
 
 
 class _Deployment(_Open):
-    joint_ids_map: tuple[NonNegativeInt, ...]
+    joint_ids_map: tuple[NonNegativeInt, ...] = Field(min_length=1)
     step_dt: PositiveFloat = Field(ge=1e-6, le=1e6)
     stiffness: tuple[Annotated[float, Field(allow_inf_nan=False)], ...]
     damping: tuple[Annotated[float, Field(allow_inf_nan=False)], ...]
@@ -83,15 +83,11 @@ def read_deployment(
 ) -> Stated:
     """`keys` are the observation's, or None if the user says what the policy reads."""
     label, file = str(path), parse(_Deployment, read_yaml(path), str(path))
-    order, count = file.joint_ids_map, len(robot.actuators)
-    if sorted(order) != list(range(count)):
-        raise OptionZooError(
-            f"the joint_ids_map of {label} must give each of the environment's {count} actuators "
-            f"once, but it is {list(order)!s:.200}."
-        )
-    for name in ("stiffness", "damping", "default_joint_pos"):
-        if len(getattr(file, name)) != count:
-            raise OptionZooError(f"the {name} of {label} must have {count} values.")
+    order, count = file.joint_ids_map, len(file.joint_ids_map)
+    if len(file.default_joint_pos) != count:
+        raise OptionZooError(f"the default_joint_pos of {label} must have {count} values.")
+    kp = _for_joints(file.stiffness, order, f"the stiffness of {label}")
+    kd = _for_joints(file.damping, order, f"the damping of {label}")
     if list(file.actions) != ["JointPositionAction"]:
         raise OptionZooError(
             f"{label} has the actions {list(file.actions)!s:.200}. We read JointPositionAction."
@@ -100,7 +96,7 @@ def read_deployment(
     if action.joint_ids not in (None, tuple(range(count))):
         raise OptionZooError(f"the joint_ids of the action in {label} must be all the joints.")
     arguments = {
-        "joints": [robot.actuators[i] for i in order],
+        "joints": _for_joints(robot.actuators, order, "the environment's actuators"),
         "action_scale": 1 if action.scale is None else action.scale,
         "action_offset": action.offset,
         "action_clip": action.clip and tuple(np.transpose(action.clip)),
@@ -109,9 +105,20 @@ def read_deployment(
     groups = _groups(file.observations, input_names, label)
     if keys is not None:
         arguments |= _reading(file, groups, keys, label)
-    kp, kd = (tuple(gains[i] for i in order) for gains in (file.stiffness, file.damping))
     ranges = _ranges(file, groups)
     return Stated(label, arguments, kp, kd, file.step_dt, ranges)
+
+
+def _for_joints(by_motor: Sequence[Any], order: Sequence[int], what: str) -> tuple[Any, ...]:
+    """A robot that lacks some motors keeps their numbers, so its own may have gaps."""
+    if len(set(order)) == len(order) == len(by_motor):
+        return tuple(by_motor[i] for i in np.argsort(np.argsort(order)))
+    if len(set(order)) < len(order) or max(order) >= len(by_motor):
+        raise OptionZooError(
+            f"the joint_ids_map {list(order)!s:.200} must give each joint another place in {what}, "
+            f"of which there are {len(by_motor)}."
+        )
+    return tuple(by_motor[i] for i in order)
 
 
 def _groups(observations: dict[str, Any], input_names: Sequence[str], label: str) -> list[_Group]:
