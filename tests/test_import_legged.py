@@ -342,6 +342,7 @@ def test_recurrent_options_adapt_and_learn_from_logs(commanded, tmp_path):
     assert policy.adapt(env, episodes=4, progress=False).history[-1]["episodes"] == 4
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not find_compiler(), reason="There is no C compiler.")
 def test_recurrent_options_pass_the_check_of_their_c(commanded, tmp_path):
     commanded[0].adapt(robot(stick=3), episodes=0).export_c(tmp_path / "robot.c")

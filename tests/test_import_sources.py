@@ -140,13 +140,14 @@ def test_torchscript_with_its_state_in_buffers(layer, faithful):
 @pytest.mark.parametrize(
     ("layer", "settings"),
     [
-        (
+        pytest.param(
             nn.LSTM,
             {
                 "input_names": ["obs", "h_in", "c_in"],
                 "output_names": ["actions", "h_out", "c_out"],
                 "dynamo": True,
             },
+            marks=pytest.mark.slow,
         ),
         (nn.LSTM, {}),
         (nn.GRU, {"input_names": ["obs", "h_in"], "output_names": ["actions", "h_out"]}),

@@ -38,8 +38,8 @@ def verify(conversion: Conversion, program: Program, tensors: Tensors) -> None:
             )
         if double and largest_shift(program, tensors) > LARGEST_SHIFT:
             raise OptionZooError(
-                f"{origin} works in float64, on values too large for our float32. Observe them from "
-                "a nearby origin or, if rounding does no harm, convert it to float32."
+                f"{origin} works in float64, on values too large for our float32. Observe them "
+                "from a nearby origin or, if rounding does no harm, convert it to float32."
             )
 
 
