@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from processes import outcome
 from tiny import Corridor, Gamble
+from tiny_carts import Cart
 
 from option_zoo import OptionZooWarning, evaluate_onnx, load, load_policy
 from option_zoo.storage.card import card_of
@@ -15,7 +16,7 @@ from option_zoo.training import train
 from option_zoo.training.run import runner
 
 FIXTURES = Path(__file__).parent / "fixtures/format-1"
-FOURTH = FIXTURES.with_name("format-4")
+FOURTH, FIFTH = FIXTURES.with_name("format-4"), FIXTURES.with_name("format-5")
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
 
 
@@ -94,6 +95,19 @@ def test_a_replay_a_log_that_names_its_options_and_a_policy_that_has_read_it():
         stored = load_policy(FOURTH / "policy-after-log").update(FOURTH / "log.csv")
     assert updated.history == stored.history
     assert updated.method_state()["real"].shape == stored.method_state()["real"].shape
+
+
+@pytest.mark.parametrize("name", ["policy-map", "policy-recurrent"])
+def test_a_plan_on_a_map_and_commanded_recurrent_options(name):
+    policy, env = load_policy(FIFTH / name), Cart(length=40, trip=[(3, 1), (5, 1)])
+    assert policy.config.format_version == 5
+    actions = policy.evaluate(env, episodes=1, deterministic=True).episodes.actions
+    expected = json.loads((FIFTH / "expected.json").read_text())[name]
+    np.testing.assert_allclose(actions, expected, atol=1e-4)
+
+
+def test_options_with_a_skill_model():
+    assert load(FIFTH / "surveyed").plan(Cart()).evaluate(Cart(), episodes=2).success_rate == 1
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from typing import Any
 import tomli_w
 import torch
 from filelock import FileLock, Timeout
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 from torch import Tensor
 
 from option_zoo.base import OptionZooError, Schema, parse
@@ -38,7 +38,7 @@ class Position(Schema):
     phase: NonNegativeInt = 0
     update: NonNegativeInt = 0
     rule: dict[str, Any] | None = None
-    skills: SkillModel | None = None
+    skills: SkillModel | None = Field(None, exclude_if=lambda skills: skills is None)
     initialised_from: str | None = None
     commits: tuple[str, ...] = ()  # Of the code that has worked on it, in order.
     log: tuple[dict[str, str | int | float | None], ...] = ()
