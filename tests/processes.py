@@ -43,6 +43,9 @@ learning_rate = 0.02
 discount = 0.8
 """
 # For each trainer, a recipe and the phases to run in place of its own.
+_PLANAR_RECIPE = POINT_RECIPE.replace(
+    "[model]", "env_kwargs = { size = 2 }\n[model]\ninitial_lean = 3"
+)
 SHORT = {
     "warm_start": (CORRIDOR_RECIPE, [{**_WARM, "minibatches": 2}]),
     "famp": (CORRIDOR_RECIPE, [{**_FAMP, "clipped_minibatch": 100}]),
@@ -54,6 +57,7 @@ SHORT = {
         _MOTION_RECIPE,
         [{"kind": "survey"}, {**_FAMP, "updates": 4, "tasks_per_update": 2}],
     ),
+    "skill_model": (_PLANAR_RECIPE, [_MOC, {"kind": "skill_model", "steps": 800}]),
     "aims": (CART_RECIPE, [AIMS_PHASE]),
     "iopg": (CORRIDOR_RECIPE, [{"kind": "iopg", "updates": 6, "episodes_per_task": 4}]),
     "mlsh": (_FIXED_RECIPE, [_MLSH]),

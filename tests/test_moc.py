@@ -163,7 +163,9 @@ def test_the_starter_recipe_learns(cli, tmp_path):
     assert returns[-1] > returns[0] + 2
 
 
-@pytest.mark.parametrize("phase", [{"kind": "moc"}, REPLAY_PHASE])
+@pytest.mark.parametrize(
+    "phase", [{"kind": "moc"}, pytest.param(REPLAY_PHASE, marks=pytest.mark.slow)]
+)
 def test_a_deliberation_cost_makes_options_last(phase, tmp_path):
     (path := tmp_path / "point.toml").write_text(POINT_RECIPE)
     rates, short = [], {"updates": 12, "episodes_per_update": 10, "learning_rate": 0.02}

@@ -13,6 +13,7 @@ from option_zoo import OptionZooWarning, evaluate_onnx, load, load_policy, make_
 from option_zoo.adapt.outcomes import Outcome, paired_gain, unpaired_gain
 from option_zoo.adapt.settling import Settling
 from option_zoo.adapt.support import supported
+from option_zoo.adapt.trials import Trials
 from option_zoo.methods import General, Gradient, Graph, NaturalGradient, Update, make_rule
 from option_zoo.methods.contract import Task, Travel
 from option_zoo.runtime.actor import Actor
@@ -207,6 +208,14 @@ def test_a_clear_gain_takes_three_pairs():
 
     blind_compass().adapt(Watched(), steps=3000, method="general")
     assert len(seeds) - len(set(seeds)) == 3
+
+
+def test_one_lucky_episode_does_not_replace_a_start_that_earns_something():
+    trials = Trials(1, None)
+    trials.start, trials.new = {0: Outcome(700, None)}, {0: Outcome(1400, None)}
+    assert not trials.favour_new()
+    trials.start[1], trials.new[1] = Outcome(650, None), Outcome(1300, None)
+    assert trials.favour_new()
 
 
 def test_trials_run_in_a_vector_environment_within_its_budget():

@@ -21,7 +21,7 @@ def test_paths_take_the_colour_of_their_option():
     (lines,) = Behaviour(policy, Corridor()).paths().axes[0].collections
     rising = [end[1] > start[1] for start, end in lines.get_segments()]
     assert len(rising) == 5 * 20
-    assert list(map(to_hex, lines.get_colors())) == [colour(up).lower() for up in rising]
+    assert list(map(to_hex, lines.get_colors())) == [colour(int(up)).lower() for up in rising]
 
 
 def test_choices_round_a_goal_lead_to_it():

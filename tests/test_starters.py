@@ -14,6 +14,7 @@ from option_zoo.training.run.recipe import read_recipe
 from option_zoo.training.verdict import judge
 
 
+@pytest.mark.slow
 def test_the_unedited_starter_learns_a_family_but_for_its_length(cli, tmp_path):
     family = [
         "--tasks",

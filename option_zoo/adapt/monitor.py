@@ -102,7 +102,7 @@ class Monitor:
         continued = same_form(self._start, new)
         if favoured or (continued and gain is not None and gain.mean >= 0):
             return Verdict(new)
-        if gain is not None:
+        if favoured is not None and gain is not None:
             return Verdict(None, WORSE if gain.mean < -gain.error else NO_BETTER)
         if continued and self._start_batches:
             return self._by_support(new)

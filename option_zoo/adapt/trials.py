@@ -142,4 +142,6 @@ class Trials:
         unproved = FEW <= len(after) < MOST_PAIRS - 2 and all(each.success for each in after)
         if start_failed or unproved:
             return gain.mean > -gain.error / 2
+        if gain.episodes == 1 and gain.mean > gain.error:  # One episode may have been luck.
+            return None
         return gain.mean > (0 if gain.episodes >= MOST_PAIRS / 2 else gain.error)

@@ -35,6 +35,7 @@ from option_zoo.export.controller import Controller
 from option_zoo.rollout.fitting import Accepted
 from option_zoo.storage.folder import CONFIG
 from option_zoo.storage.zoo import is_path
+from option_zoo.view.driving import with_command_keys
 
 if TYPE_CHECKING:
     from option_zoo.view.session import Session
@@ -115,7 +116,6 @@ def _is_log(source: str) -> bool:
 def _live(
     source: str, make: Opener, seed: int, deterministic: bool, accepted: Accepted
 ) -> "Session":
-    from option_zoo.view.driving import with_command_keys
     from option_zoo.view.live import Live
     from option_zoo.view.pilots import FilePilot, Pilot, PolicyPilot
     from option_zoo.view.stages import live_stage
