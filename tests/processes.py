@@ -42,10 +42,10 @@ minibatches = 2
 learning_rate = 0.02
 discount = 0.8
 """
-# For each trainer, a recipe and the phases to run in place of its own.
 _PLANAR_RECIPE = POINT_RECIPE.replace(
     "[model]", "env_kwargs = { size = 2 }\n[model]\ninitial_lean = 3"
 )
+# For each trainer, a recipe and the phases to run in place of its own.
 SHORT = {
     "warm_start": (CORRIDOR_RECIPE, [{**_WARM, "minibatches": 2}]),
     "famp": (CORRIDOR_RECIPE, [{**_FAMP, "clipped_minibatch": 100}]),
