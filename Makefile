@@ -61,7 +61,7 @@ build/oldest-onnxruntime: | $(READY)  # The oldest that we support, for one test
 
 build/oldest.txt: pyproject.toml
 	mkdir -p build
-	sed -nE 's/^(    |ros = \[|view = \[)"([A-Za-z-]*)>=([0-9.]*).*/\2==\3/p' $< > $@
+	sed -nE 's/^(    |go2 = \[|ros = \[|view = \[)"([A-Za-z-]*)>=([0-9.]*).*/\2==\3/p' $< > $@
 
 build/onnxruntime:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, or set ONNXRUNTIME_ROOT."; exit 1; }

@@ -1,12 +1,15 @@
 """Trained hierarchical-RL skills ("options") and the runtime that puts them to work."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from option_zoo.base import OptionZooError
 from option_zoo.base.errors import OptionZooWarning
-from option_zoo.envs import make_env
+
+if find_spec("gymnasium"):  # A robot's own computer may have only what `hardware` needs.
+    from option_zoo.envs import make_env
 
 if TYPE_CHECKING:
     from option_zoo.export.simulate import evaluate_onnx

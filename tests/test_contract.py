@@ -1,8 +1,5 @@
 """Whatever a controller is given, its action is safe, or it is the fault action."""
 
-import json
-import runpy
-import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -15,6 +12,7 @@ from tiny import KINDS, File
 import option_zoo
 from option_zoo import load_policy
 from option_zoo.export.controller import Controller
+from option_zoo.hardware import open_file
 
 WILD = np.float32([np.nan, np.inf, -np.inf, 1e9, -1e9, 3e38, -3e38, 0.5, -1, 7, 1e-40])
 ANT, ZOO = "antmaze-famp-3opt", option_zoo.list_models()
@@ -148,17 +146,12 @@ def test_a_wrapper_may_have_changed_what_is_possible(tmp_path):
 
 
 @pytest.mark.parametrize("name", slow_except([*ZOO, f"{ANT}@v1"], "taxi-famp-4opt", GO2))
-def test_every_checkpoint_is_described_and_runs_in_the_python_loop(name, cli, monkeypatch, capsys):
+def test_every_checkpoint_is_described_and_opens_on_a_robot_s_computer(name, cli):
     cli("export", name, "--out", "c.onnx")
     read = [each for each in File(Path("c.onnx")).json("fields") if each["read"]]
     assert all(len(x["elements"]) == x["size"] and x["units"] and x["frame"] for x in read)
     for source in (name, "c.onnx"):
         assert f"frame: {read[0]['frame']}" in cli("info", source)
-    monkeypatch.setattr(sys, "argv", ["loop", "c.onnx", "--log", "log.csv"])
-    example = str(Path(__file__).parent.parent / "examples/control_loop.py")
-    runpy.run_path(example, run_name="__main__")
-    with pytest.raises(SystemExit, match="never overwritten"):
-        runpy.run_path(example, run_name="__main__")
-    looped = float(capsys.readouterr().out.split()[1])
-    scored = json.loads(cli("evaluate", "c.onnx", "--episodes", 1, "--json"))["mean_return"]
-    assert looped == pytest.approx(scored, rel=1e-3)
+    file, log = open_file("c.onnx"), Path("log.csv")
+    cli("evaluate", "c.onnx", "--episodes", 1, "--log", log)
+    assert log.read_text().partition("\n")[0] == ",".join(file.metadata.log_columns)

@@ -25,6 +25,7 @@ from option_zoo.adapt.loop import Budget
 from option_zoo.base import Schema
 from option_zoo.cli import settings
 from option_zoo.export.c.compiled import find_compiler
+from option_zoo.hardware.arguments import parse_arguments
 from option_zoo.pictures import video
 from option_zoo.rollout.collector import Collector
 from option_zoo.runtime.spec.skills import SkillModel
@@ -100,6 +101,10 @@ def run_blocks(cli, hub, small_budgets, tmp_path, monkeypatch):
     def command(line, expected=""):
         line, _, redirect = os.path.expandvars(line).partition(" > ")
         match shlex.split(line, comments=True):
+            case ["option-zoo", "run", *arguments] if "sim" in arguments:
+                cli("run", *arguments, "--yes", "--lockstep", "--seconds", 2)
+            case ["option-zoo", "run", *arguments] | ["python", "-m", _, *arguments]:
+                parse_arguments(arguments, "run")  # No test may look for a real robot.
             case ["option-zoo", *arguments]:
                 output = cli(*arguments)
                 if redirect:
@@ -109,6 +114,8 @@ def run_blocks(cli, hub, small_budgets, tmp_path, monkeypatch):
                 cli(*arguments[arguments.index("option_zoo") + 1 :])
             case ["python", script, *_] if script.startswith("benchmarks/"):
                 assert (ROOT / script).exists()  # test_benchmarks.py runs it.
+            case ["python", "examples/go2_loop.py", file, *_]:  # By the changelog's upgrade step.
+                command(f"option-zoo run {file} --robot sim --yes --goal 2,1")
             case ["python", script, *arguments]:
                 run = [sys.executable, ROOT / script, *arguments]
                 assert subprocess.check_output(run, text=True) == expected
@@ -204,20 +211,6 @@ def test_the_example_method_learns():
     method = runpy.run_path(str(ROOT / "examples/own_method.py"))["RewardWeighted"](horizon=2)
     env = Corridor(goal=-3.5)
     assert left_and_right().adapt(env, episodes=40, method=method).evaluate(env).mean_return > 2
-
-
-def test_the_python_loop_needs_no_torch_and_its_log_can_be_learned_from(tmp_path):
-    env = option_zoo.make_env("option_zoo/Taxi-v0", task=4)
-    policy = option_zoo.load("taxi-famp-4opt").adapt(env, episodes=20)
-    policy.export_onnx(tmp_path / "c.onnx", noise=True)
-    script = ROOT / "examples/control_loop.py"
-    code = "import runpy, sys; sys.modules['torch'] = None; "
-    code += f"runpy.run_path({str(script)!r}, run_name='__main__')"
-    command = [sys.executable, "-c", code, "c.onnx", "--episodes", "3", "--log", "log.csv"]
-    printed = subprocess.check_output(command, cwd=tmp_path, text=True).split()[1::2]
-    row = policy.update(tmp_path / "log.csv").history[-1]
-    assert row["episodes"] == 23
-    assert row["mean_return"] == pytest.approx(sum(map(float, printed)) / 3, rel=1e-3, abs=1e-3)
 
 
 @pytest.mark.parametrize(

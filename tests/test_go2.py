@@ -1,8 +1,5 @@
 """The simulated Go2, what its checkpoint reads and does, and the example loop."""
 
-import runpy
-from pathlib import Path
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -10,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 from marks import slow_except
 from scipy.spatial.transform import Rotation
 
-from option_zoo import OptionZooError, load, load_policy, make_env
+from option_zoo import OptionZooError, load, make_env
 from option_zoo.envs.go2.figures import POSE
 from option_zoo.methods.graph.steering import Turning, in_body_frame
 from option_zoo.methods.graph.territory import Territory
@@ -19,7 +16,6 @@ from option_zoo.runtime.ops import NUMPY
 GO2, NAME = "option_zoo/Go2-v0", "go2-famp-7opt"
 AIMS = [(0, 0, 0), (1, 0, 0), (-0.6, 0, 0), (0, 0.4, 0), (0, -0.4, 0), (0, 0, 1), (0, 0, -1)]
 CELLS = [[1, 1, 1, 1], [1, 0, 0, 1], [1, 1, 1, 1]]
-EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
 def held(steps, targets=POSE, **settings):
@@ -159,33 +155,3 @@ def test_a_wall_stops_the_body():
         obs, _, *ends, _ = env.step(1)
         done = any(ends)
     assert np.hypot(*(obs["achieved_goal"] - start)) < 2.8  # It would have walked over 5 m.
-
-
-@pytest.mark.parametrize(
-    ("upset", "ending"),
-    [(None, "Lay down at"), ("fault", "a fault"), ("tilt", "tilted"), ("late", "deadline")],
-)
-def test_the_example_loop_stands_up_walks_and_ends_limp(upset, ending, controller, monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLES)
-    example = runpy.run_path(str(EXAMPLES / "go2_loop.py"))
-    robot, gains = example["SimulatedGo2"](upset=upset), []
-    send = robot.send
-    robot.send = lambda targets, kp, kd: (gains.append(np.max(kp)), send(targets, kp, kd))
-    assert ending in example["Loop"](example["Controller"](controller), robot).run(20)
-    phases = [kp for i, kp in enumerate(gains) if i == 0 or kp != gains[i - 1]]
-    assert phases == ([0, 70, 25, 0] if upset else [0, 70, 25, 70, 0])
-    assert not upset or robot.clock() < 4.3
-
-
-def test_the_example_loop_refuses_a_file_with_other_wiring(monkeypatch, tmp_path):
-    monkeypatch.syspath_prepend(EXAMPLES)
-    example = runpy.run_path(str(EXAMPLES / "go2_loop.py"))
-    load_policy(NAME).export_onnx(tmp_path / "c.onnx", actuators=example["MOTORS"][::-1])
-    with pytest.raises(SystemExit, match="in the order"):
-        example["Loop"](example["Controller"](tmp_path / "c.onnx"), None)
-
-
-@pytest.fixture(scope="module")
-def controller(tmp_path_factory):
-    load_policy(NAME).export_onnx(path := tmp_path_factory.mktemp("go2") / "go2.onnx")
-    return path

@@ -1,4 +1,4 @@
-"""Closes the C++ control loop around the simulated ant, and compares it with the Python loop.
+"""Closes the C++ control loop around the simulated ant, and compares it with one in Python.
 
 `make cpp-demo` builds the loop and runs this. It fails if the two loops' actions differ, or if the
 ant does not come near its goal.
@@ -13,9 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import option_zoo
-
-sys.path.insert(0, str(Path(__file__).parent.parent))
-from control_loop import Controller
+from option_zoo.hardware import open_file
 
 
 def main() -> None:
@@ -29,7 +27,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "controller.onnx"
         option_zoo.load("antmaze-famp-3opt@v2").adapt(env).export_onnx(path)
-        python_loop = Controller(path)
+        file = open_file(path)
+        state = file.initial_state()
         command = [args.binary, path, *([args.period] if args.period else [])]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as loop:
             assert loop.stdin and loop.stdout
@@ -38,7 +37,8 @@ def main() -> None:
                 loop.stdin.write(np.array([t == 0, *obs], np.float32).tobytes())
                 loop.stdin.flush()
                 action = np.frombuffer(loop.stdout.read(8 * 4), np.float32)
-                difference = max(difference, abs(action - python_loop.step(obs)[0]).max())
+                wanted, state, *_ = file.step(np.float32([obs]), state)
+                difference = max(difference, abs(action - wanted).max())
                 obs, reward, *_ = env.step(action)
                 total += float(reward)
     distance = np.linalg.norm(obs[:2] - env.get_wrapper_attr("maze").goal)

@@ -11,14 +11,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 
 import option_zoo
+from option_zoo.hardware import open_file
 
 HERE = Path(__file__).parent
-sys.path.insert(0, str(HERE.parent))
-from control_loop import Controller, SimulatedRobot  # noqa: E402
-
 BUILD = """arm-none-eabi-gcc -std=c99 -Wall -Wextra -Werror -O2 -mcpu=cortex-m4 -mfpu=fpv4-sp-d16
     -mfloat-abi=hard -nostartfiles --specs=nano.specs -Wl,--gc-sections -I. -o firmware.elf"""
 RUN = """qemu-system-arm -machine mps2-an386 -display none -serial none -monitor none -icount 0
@@ -36,12 +35,12 @@ def go2():
     return option_zoo.load("go2-famp-7opt").adapt(env, steps=5000)
 
 
-def episode(robot, reference, board=None):
+def episode(env, seed, reference, board=None):
     """The return, and for each step the board's ticks, its RAM and its distance from the file."""
-    obs, total, rows, ends = robot.reset(), 0.0, [], ()
-    reference.reset()
+    obs, total, rows, ends = env.reset(seed=seed)[0], 0.0, [], ()
+    state = reference.initial_state()
     while not any(ends):
-        action = reference.step(obs)[0]
+        (action,), state, *_ = reference.step(np.float32([obs]), state)
         if board:
             board.stdin.write(np.float32([not rows, *obs]).tobytes())
             board.stdin.flush()
@@ -50,7 +49,8 @@ def episode(robot, reference, board=None):
             *own, ticks, ram = np.frombuffer(reply, np.float32)
             rows.append((ticks, ram, abs(action - own).max()))
             action = own
-        obs, reward, *ends = robot.step(action)
+        space = env.action_space
+        obs, reward, *ends, _ = env.step(np.array(action, space.dtype).reshape(space.shape)[()])
         total += reward
     return total, rows
 
@@ -61,11 +61,12 @@ def run(policy, folder, episodes):
     sources = ["-T", HERE / "board.ld", HERE / "firmware.c", "robot.c", "-lm"]
     subprocess.run([*BUILD.split(), *sources], cwd=folder, check=True)
     sizes = subprocess.check_output(["arm-none-eabi-size", folder / "firmware.elf"]).split()
-    reference, pipe = Controller(folder / "robot.onnx"), subprocess.PIPE
-    one, other = (SimulatedRobot(reference.metadata, 1000) for _ in range(2))
+    reference, pipe = open_file(folder / "robot.onnx"), subprocess.PIPE
+    task, seeds = policy.config.env, range(1000, 1000 + episodes)
+    env = gym.wrappers.FlattenObservation(option_zoo.make_env(task.id, **task.kwargs))
     with subprocess.Popen(RUN.split(), cwd=folder, stdin=pipe, stdout=pipe) as board:
-        returns, rows = zip(*(episode(one, reference, board) for _ in range(episodes)), strict=True)
-    wanted = [episode(other, reference)[0] for _ in range(episodes)]
+        returns, rows = zip(*(episode(env, seed, reference, board) for seed in seeds), strict=True)
+    wanted = [episode(env, seed, reference)[0] for seed in seeds]
     ticks, ram, gap = np.concatenate(rows).max(0)
     print(
         f"{policy.config.name}: {(int(sizes[6]) + int(sizes[7])) / 1024:.0f} kB of flash, "

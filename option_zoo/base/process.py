@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 
 def usual_arithmetic() -> Any:
@@ -36,6 +35,8 @@ def own_settings() -> Iterator[None]:
 
     Our matrices are too small to gain from more threads, and runs side by side would fight.
     """
+    from threadpoolctl import threadpool_limits  # A robot's own computer may lack it.
+
     with ExitStack() as stack:
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())

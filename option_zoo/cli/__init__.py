@@ -15,6 +15,7 @@ from option_zoo.cli import (
     deploy,
     learn,
     planning,
+    running,
     settings,
     share,
     use,
@@ -47,6 +48,7 @@ for command in (
     share.publish,
 ):
     app.command()(command)
+app.command(context_settings=running.OWN_FLAGS, add_help_option=False)(running.run)
 
 
 def main(arguments: list[str] | None = None) -> None:

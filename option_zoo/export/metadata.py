@@ -7,7 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from option_zoo.base import Array, OptionZooError, Schema, parse
+from option_zoo.base import Array, Schema, parse
+from option_zoo.hardware.contract import CONTRACT_VERSION, PLAIN_TEXT, decode
 from option_zoo.runtime.spec.config import EnvRecord
 from option_zoo.runtime.spec.parts import AnyHead
 from option_zoo.runtime.spec.postures import Posture
@@ -15,9 +16,7 @@ from option_zoo.runtime.spec.robot import Robot
 from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.runtime.spec.spaces import ObservationSpec
 
-CONTRACT_VERSION = 1
 USUAL_PERIOD = 0.02  # Seconds, for speeds in a controller whose period is not known.
-_PLAIN_TEXT = ("checkpoint", "checkpoint_sha256", "policy_id", "log_id", "noise")
 
 
 class Slot(Sensor):
@@ -49,6 +48,14 @@ class Actuator(Schema):
     gentle_change: float | None = None
 
 
+class Command(Schema):
+    """An option reads its command from `field`, and is for this range. None is not known."""
+
+    field: str
+    low: tuple[float | None, ...]
+    high: tuple[float | None, ...]
+
+
 class Simulation(Schema):
     """What `option-zoo evaluate` needs to drive an environment with the file."""
 
@@ -70,6 +77,7 @@ class Metadata(Schema):
     actuators: tuple[Actuator, ...]
     option_names: tuple[str, ...]
     postures: dict[str, Posture] = {}  # noqa: RUF012
+    commands: dict[str, Command] = {}  # noqa: RUF012
     state_size: PositiveInt
     option_mask: bool
     noise: Literal["none", "options", "all"]
@@ -98,22 +106,10 @@ class Metadata(Schema):
         """One ONNX metadata entry a key. Text is plain, and everything else is JSON."""
         data = self.model_dump(mode="json")
         return {
-            key: value if key in _PLAIN_TEXT else json.dumps(value) for key, value in data.items()
+            key: value if key in PLAIN_TEXT else json.dumps(value) for key, value in data.items()
         }
 
     @classmethod
     def from_properties(cls, properties: Mapping[str, str], source: str) -> "Metadata":
-        if "contract_version" not in properties:
-            raise OptionZooError(f"{source} is an ONNX file, but not an option-zoo controller.")
-        try:
-            data: dict[str, Any] = {
-                key: value if key in _PLAIN_TEXT else json.loads(value)
-                for key, value in properties.items()
-                if key in cls.model_fields  # Other tools may add entries of their own.
-            }
-            newer = data["contract_version"] > CONTRACT_VERSION
-        except (ValueError, TypeError) as error:
-            raise OptionZooError(f"The metadata of {source} is damaged: {error}.") from None
-        if newer:
-            raise OptionZooError(f"{source} follows a newer contract. Upgrade option-zoo.")
+        data = decode(properties, cls.model_fields, source)
         return parse(cls, data, f"The metadata of {source}")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from option_zoo.base import Array, OptionZooError, suggest
-from option_zoo.export.metadata import USUAL_PERIOD, Actuator, Metadata, Simulation, Slot
+from option_zoo.export.metadata import USUAL_PERIOD, Actuator, Command, Metadata, Simulation, Slot
 from option_zoo.rollout.columns import described_runs, log_columns
 from option_zoo.rollout.limits import wiring_of
 from option_zoo.runtime.spec.config import Config
@@ -67,6 +67,7 @@ def wire(policy: Weighted, settings: ExportOptions) -> Metadata:
         actuators=actuators,
         option_names=layout.option_names,
         postures=postures_of(config),
+        commands=_commands(config),
         state_size=layout.state_size + eases + remembers * len(actuators),
         option_mask=settings.option_mask,
         noise=noise,
@@ -89,6 +90,15 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     raise TypeError(f"{type(value).__name__} is not a number, text, list or mapping")
+
+
+def _commands(config: Config) -> dict[str, Command]:
+    layout, found = config.architecture, {}
+    for option, name in enumerate(layout.option_names):
+        field = layout.sub_policy.command_field(option, layout)
+        if field is not None and (ranges := layout.sub_policy.command_ranges(option)):
+            found[name] = Command(field=field, low=ranges.low, high=ranges.high)
+    return found
 
 
 def _check_wrappers(robot: Robot, confirmed: bool) -> None:

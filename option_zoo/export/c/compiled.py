@@ -10,8 +10,9 @@ import numpy as np
 
 from option_zoo.base import Array, OptionZooError
 from option_zoo.export.c.header import extras
-from option_zoo.export.controller import Controller, Outputs
+from option_zoo.export.controller import Controller
 from option_zoo.export.metadata import Metadata
+from option_zoo.hardware.controller import Outputs
 
 
 def find_compiler() -> str | None:

@@ -1,0 +1,1 @@
+"""Unitree's Go2, through its low-level interface."""

@@ -1,0 +1,1 @@
+"""ROS 2 topics, over Cyclone DDS and with no ROS installed."""
