@@ -112,6 +112,13 @@ def start(path, mode, rivals, charge):
     return outcome(peer, run, peer.serve(run, script))
 
 
+def stubborn(path):
+    """Sport mode stands, and refuses to lie down."""
+    peer, run = StandIn(Puppet(), True, "mcf"), launch(path, *PATIENT, *STANDING)
+    peer.refused, peer.robot.fields["joint_angles"] = [1005], np.tile([0, 0.8, -1.5], 4)
+    return outcome(peer, run, peer.serve(run))
+
+
 def ros(path, relay, topics, flags, messages):
     """Each of `messages` is a topic, its values, and from when to when it is sent, in robot time.
 

@@ -114,7 +114,8 @@ def test_elements_are_matched_by_name(files, tmp_path):
 
     contract = open_file(rewritten(files.go2, tmp_path / "c.onnx", fields=reorder)).metadata
     values = {each.name: np.arange(each.size) for each in contract.fields}
-    obs = Wiring(contract, GO2).observation(values)[0]
+    (wiring := Wiring(contract, GO2)).join_fields(values)
+    obs = wiring.observation(values)[0]
     assert obs[8:20].tolist() == list(range(12))[::-1] and obs[32:].tolist() == [1, 2, 3, 0]
 
 
@@ -134,6 +135,7 @@ def first(**values):
         ({"wrappers": ["NormalizeObservation"]}, "NormalizeObservation"),
         ({"control_period": None}, "period is unknown"),
         ({"fields": first(name="height")}, "it reads height"),
+        ({"fields": first(name="ranges")}, "--rays"),
         ({"fields": first(size=3)}, "3 values of achieved_goal"),
         ({"fields": first(units="mm")}, "in mm"),
         ({"simulation": lambda x: x["robot"].update(mass=60)}, "60 kg"),
@@ -325,7 +327,7 @@ def test_after_stale_odometry_it_stands_until_the_operator_says_to_run(files):
 
 
 def test_a_goal_from_before_the_start_is_dropped_and_a_bad_one_cancels(files):
-    sent = [Goal(np.ones(2), 0), None, Goal(np.array([3, 0]), 1), Goal(np.ones(2), np.nan)]
+    sent = [Goal(np.ones(2), 0), None, Goal(np.array([3, 0]), 1), Goal(np.full(2, 1e30), 0)]
     orders = SentGoals(open_file(files.go2).metadata, print, lambda: sent.pop(0))
     orders.begin(pose := np.zeros(3))
     aims = [(orders.update(0, pose), orders.fields)[1] for _ in range(3)]

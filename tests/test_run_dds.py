@@ -168,6 +168,13 @@ def test_a_refused_start_disturbs_nothing(mode, rivals, charge, message, file):
     assert end["end"] is None and set(end["calls"]) <= {1001}
 
 
+@pytest.mark.slow
+def test_a_robot_that_still_stands_is_not_dropped(file):
+    end = isolated(dds_scenes.stubborn, file)
+    assert "refused to lie down" in end["printed"]
+    assert end["calls"] == [1001, 1005] and end["end"] is None
+
+
 def steering(end, seconds):
     """What the toy's option `drive` read as its last three values."""
     return (10 * (np.array(end["targets"][round(seconds * 10)]) - REST - 0.1)).round(4).tolist()

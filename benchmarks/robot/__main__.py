@@ -96,9 +96,7 @@ parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="PART")
 parser.add_argument("--smoke", action="store_true", help="on tiny budgets")
 parser.add_argument("--xml", help="for odometry: Unitree's go2.xml, in place of our model")
 parser.add_argument("--peer", help="for route: a command that starts a simulator in lockstep")
-parser.add_argument(
-    "--python", default=sys.executable, help="for route: the one that runs the loop"
-)
+parser.add_argument("--python", help="for route: the one that runs the loop")
 parser.add_argument("--commanded", help="for cmd_vel: a checkpoint with a commanded skill")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - PARTS.keys():

@@ -31,9 +31,10 @@ class Received(NamedTuple):
     sound: bool  # Whether its checksum is right.
 
 
-def launch(path, *flags, python=sys.executable):
-    """`run`, against a peer on loopback."""
-    command = [python, "-m", "option_zoo.hardware", path, "--robot", "go2", "--interface", "lo"]
+def launch(path, *flags, python=None):
+    """`run`, against a peer on loopback. Another `python` sees only its own packages."""
+    command = [sys.executable] if python is None else [python, "-I"]
+    command += ["-m", "option_zoo.hardware", path, "--robot", "go2", "--interface", "lo"]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     return subprocess.Popen([*command, "--domain", str(DOMAIN), *flags], text=True, **pipes)
 
@@ -61,6 +62,7 @@ class StandIn:
         self._due = time.monotonic()
         self.received, self.calls, self.steps, self.buttons = [], [], 0, 0
         self.spoil = lambda state: None
+        self.refused = ()  # Calls.
 
     @property
     def now(self):
@@ -130,5 +132,6 @@ class StandIn:
                 self.calls.append(request.header.identity.api_id)
                 if self.calls[-1] == api.RELEASE_MODE:
                     self.mode = ""
-                header = api.ResponseHeader(request.header.identity, api.Status(0))
+                code = int(self.calls[-1] in self.refused)
+                header = api.ResponseHeader(request.header.identity, api.Status(code))
                 responses.write(api.Response(header, json.dumps({"name": self.mode}), []))

@@ -9,9 +9,9 @@ import numpy as np
 
 from option_zoo.base import Array, OptionZooError
 from option_zoo.hardware.driver import LOOPBACK
+from option_zoo.hardware.geometry import FARTHEST
 
 SUMMARY = "Run a controller file on a robot, or rehearse that in simulation."
-FARTHEST = 1e4  # Metres or radians.
 _SIGNED = ("--goal", "--rays", "--scanner")
 
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from option_zoo.base import Array
 
+FARTHEST = 1e5  # Metres. The zoo's controllers fault on a place beyond it.
+
 
 def rotation(quaternion: Array) -> Array:
     """The matrix from the body's frame to the world's. Its last row is the way up."""

@@ -55,9 +55,9 @@ class Remote(Operator):
 
     def listen(self, now: float, reading: Reading) -> None:
         super().listen(now, reading)
-        if reading.pressed is not None:
-            self.heard |= reading.pressed - self._held
-            self._held = reading.pressed
+        pressed = reading.pressed or frozenset()
+        self.heard |= pressed - self._held
+        self._held = pressed
 
 
 class Keyboard(Operator):

@@ -9,7 +9,7 @@ import numpy as np
 
 from option_zoo.base import Array
 from option_zoo.hardware.contract import Contract
-from option_zoo.hardware.geometry import turned, wrapped
+from option_zoo.hardware.geometry import FARTHEST, turned, wrapped
 from option_zoo.hardware.pilot import getting_up_options
 
 NEAR, FACING = 0.3, 0.25  # Metres from a goal, and radians from its heading.
@@ -131,7 +131,7 @@ class SentGoals(Goals):
         if (goal := self._receive()) is None:
             return
         self._goals.clear()
-        if np.isfinite([*goal.place, goal.heading or 0]).all():
+        if (np.abs([*goal.place, goal.heading or 0]) < FARTHEST).all():
             faces = self._contract.reads("desired_heading")
             self._goals.append(goal if faces else Goal(goal.place))
         self._aim(pose)

@@ -37,8 +37,8 @@ class Pilot:
         self._state = self._file.initial_state()
 
     def rehearse(self, values: Mapping[str, Array]) -> None:
-        """Check the fields, and get onnxruntime's slow first call over with."""
-        self._wiring.check_fields(values)
+        """Join the fields, and get onnxruntime's slow first call over with."""
+        self._wiring.join_fields(values)
         obs, noise = self._wiring.observation(values), self._file.draw_noise(self._rng)
         self._file.step(obs, self._state, noise)
 

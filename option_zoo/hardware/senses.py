@@ -8,7 +8,7 @@ import numpy as np
 
 from option_zoo.base import Array
 from option_zoo.hardware.driver import Body, Reading
-from option_zoo.hardware.geometry import yawed
+from option_zoo.hardware.geometry import FARTHEST, yawed
 from option_zoo.hardware.odometry import Odometry
 from option_zoo.hardware.wiring import Targets
 
@@ -26,7 +26,7 @@ class Feed:
 
     def poll(self, now: float) -> bool:
         value = self.receive()
-        if value is None or not np.isfinite(value).all():
+        if value is None or not (abs(value) < FARTHEST).all():
             return False
         self.value, self._received = value, now
         return True
@@ -43,7 +43,7 @@ class Senses:
 
     def __init__(self, body: Body, poses: Feed | None = None, ranges: Feed | None = None) -> None:
         self._poses, self._ranges = poses, ranges
-        self._locates = body.legs is not None or poses is not None
+        self._has_legs = body.legs is not None
         self.odometry = Odometry(body.legs)
         self.fields: dict[str, Array] = {}
         self.stale: str | None = None
@@ -60,7 +60,7 @@ class Senses:
             self.odometry.advance(now, fields, torques)
         if self._poses and self._poses.poll(now):
             self.odometry.place(self._poses.value)
-        if self._locates:
+        if self._poses or (self._has_legs and "position" not in fields):
             fields["position"], fields["heading"] = self.pose[:2].copy(), self.pose[2:].copy()
             if "orientation" in fields:
                 fields["orientation"] = yawed(fields["orientation"], self.odometry.yaw_offset)

@@ -54,7 +54,7 @@ class Wiring:
         gains = np.nan_to_num([self._each("kp"), self._each("kd")])
         self.rest = Targets(self._each("neutral"), *gains)
         self._check_actuators()
-        self._elements = {each.name: self._element_order(each) for each in contract.fields}
+        self._elements: dict[str, list[int] | slice] = {}  # Of the fields that get their values.
 
     def _each(self, name: str) -> Array:
         """A value that the file does not give is NaN."""
@@ -84,8 +84,6 @@ class Wiring:
 
     def _element_order(self, field: Field) -> list[int] | slice:
         """Where each of the field's elements is among the robot's."""
-        if not field.read:
-            return slice(None)
         units = {field.units} if isinstance(field.units, str) else set(field.units)
         if field.name in _UNITS and not units <= {"", _UNITS[field.name]} and not _cyclic(field):
             raise _misfit(f"it reads {field.name} in {field.units}, not {_UNITS[field.name]}")
@@ -104,17 +102,29 @@ class Wiring:
             raise _misfit(f"it reads {field.name} as {wanted}, not as {', '.join(known)}")
         return [known.index(name) for name in _plain(elements)]
 
-    def check_fields(self, values: Mapping[str, Array]) -> None:
+    def join_fields(self, values: Mapping[str, Array]) -> None:
+        """One that the file does not read is filled in for the log, or else left at zero."""
         if self._body.servos and len(values.get("joint_angles", ())) != len(self._order):
             raise OptionZooError("The driver's reading needs joint_angles, one for each joint.")
-        for field in (each for each in self._contract.fields if each.read):
-            if field.name not in values:
-                raise _misfit(f"it reads {field.name}, and the robot gives {', '.join(values)}")
-            if (size := len(self._values(field, values))) != field.size:
-                raise _misfit(f"it reads {field.size} values of {field.name}, not {size}")
+        for field in self._contract.fields:
+            try:
+                self._join(field, values)
+            except OptionZooError:
+                self._elements.pop(field.name, None)
+                if field.read:
+                    raise
+
+    def _join(self, field: Field, values: Mapping[str, Array]) -> None:
+        if field.name == "ranges" and "ranges" not in values:
+            raise OptionZooError("The file reads ranges. Give --rays and --ray-length.")
+        if field.name not in values:
+            raise _misfit(f"it reads {field.name}, and the robot gives {', '.join(values)}")
+        self._elements[field.name] = self._element_order(field)
+        if (size := len(self._values(field, values))) != field.size:
+            raise _misfit(f"it reads {field.size} values of {field.name}, not {size}")
 
     def _values(self, field: Field, values: Mapping[str, Array]) -> Array:
-        if not field.read:
+        if field.name not in self._elements:
             return np.zeros(field.size)
         value = np.ravel(values[field.name])[self._elements[field.name]]
         return np.append(np.cos(value), np.sin(value)) if _cyclic(field) else value

@@ -26,6 +26,7 @@ from option_zoo.hardware.go2.messages import (
 from option_zoo.hardware.go2.sport_mode import SportMode
 from option_zoo.hardware.safety import Stop
 
+FOLDED_KNEE = -2.4  # Radians.
 # In seconds.
 DISCOVERY = 10.0
 LISTENING = 0.5  # For commands from another program.
@@ -65,9 +66,13 @@ class Go2(Driver):
         sport_mode = SportMode(self._participant)
         if sport_mode.is_on():
             self._refuse_rivals(allowed=1)  # Sport mode may use the same topic.
-            sport_mode.release()
+            sport_mode.release(self._is_lying)
         self._refuse_rivals(allowed=0)
         return self
+
+    def _is_lying(self) -> bool:
+        self._take_state()
+        return bool(self._reading.fields["joint_angles"][2::3].max() < FOLDED_KNEE)
 
     def _refuse_rivals(self, allowed: int) -> None:
         messages(self._rivals)

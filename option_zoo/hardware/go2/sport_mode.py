@@ -2,6 +2,8 @@
 
 import json
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from cyclonedds.domain import DomainParticipant
@@ -16,8 +18,10 @@ from option_zoo.hardware.dds import messages, wait_for
 
 CHECK_MODE, RELEASE_MODE = 1001, 1003  # Calls of the service motion_switcher.
 LIE_DOWN = 1005  # A call of the service sport.
-TRIES, PATIENCE = 3, 2.0
-LYING_DOWN, RELEASING = 3.0, 1.0  # The seconds that we allow for each.
+TRIES = 3
+# In seconds.
+PATIENCE = 5.0  # For a service, for its answer, and for the robot to lie down.
+SETTLING = 1.0
 
 
 def _struct(name: str, /, **fields: Any) -> Any:
@@ -44,19 +48,16 @@ class _Service:
         # Other programs' answers come on the same topic.
         self._reader = DataReader(participant, responses, Qos(Policy.History.KeepLast(100)))
 
-    def call(self, number: int) -> str:
-        """Each of our calls can safely be made twice."""
-        wait_for(self._writer.get_matched_subscriptions, PATIENCE)
-        wait_for(self._reader.get_matched_publications, PATIENCE)
-        for _ in range(TRIES):
-            if (answer := self._ask(Identity(time.monotonic_ns(), number))) is None:
-                continue
-            if code := answer.header.status.code:
-                raise OptionZooError(
-                    f"The robot's service {self._name} refused call {number}, with code {code}. "
-                    "Lay the robot down with its remote, and try again."
-                )
-            return answer.data
+    def call(self, number: int) -> tuple[int, str]:
+        """The answer's code, which is 0 for success, and its text. A call may be made again."""
+
+        def found() -> bool:
+            ends = self._writer.get_matched_subscriptions(), self._reader.get_matched_publications()
+            return all(ends)
+
+        for _ in range(TRIES if wait_for(found, PATIENCE) else 0):
+            if answer := self._ask(Identity(time.monotonic_ns(), number)):
+                return answer.header.status.code, answer.data
         raise OptionZooError(
             f"The robot's service {self._name} does not answer, so sport mode may still be on. "
             "For a simulator that has none, pass --simulator."
@@ -77,19 +78,24 @@ class SportMode:
         self._sport = _Service(participant, "sport")
 
     def is_on(self) -> bool:
-        answer = self._switcher.call(CHECK_MODE)
-        try:
-            return bool(json.loads(answer)["name"])
-        except (ValueError, KeyError, TypeError):
-            raise OptionZooError(f"The robot gave {answer!r:.80} as its mode.") from None
+        code, answer = self._switcher.call(CHECK_MODE)
+        with suppress(ValueError, KeyError, TypeError):
+            if not code:
+                return bool(json.loads(answer)["name"])
+        raise OptionZooError(f"The robot gave {answer!r:.80} as its mode, with code {code}.")
 
-    def release(self) -> None:
-        """It is lying first, since a standing robot would drop."""
+    def release(self, is_lying: Callable[[], bool]) -> None:
+        """It lies down first, or it would drop. In a harness its legs may not fold."""
         for _ in range(TRIES):
-            self._sport.call(LIE_DOWN)
-            time.sleep(LYING_DOWN)
+            code, _ = self._sport.call(LIE_DOWN)
+            if not wait_for(is_lying, PATIENCE) and code:
+                raise OptionZooError(
+                    f"Sport mode refused to lie down, with code {code}. Lay the robot down with "
+                    "its remote, and try again."
+                )
+            time.sleep(SETTLING)
             self._switcher.call(RELEASE_MODE)
-            time.sleep(RELEASING)
+            time.sleep(SETTLING)
             if not self.is_on():
                 return
         raise OptionZooError("The robot stays in sport mode. Switch it off in Unitree's app.")
