@@ -1,6 +1,6 @@
 """The Go2's joints, legs and remote.
 
-The lengths and ranges are those of Unitree's `unitree_mujoco`. The lying pose, the gains and the
+The lengths and ranges are those of Unitree's `unitree_mujoco`. The lying pose, the stiffness and the
 buttons are those with which its `unitree_rl_lab` starts the robot.
 """
 
@@ -19,7 +19,8 @@ GO2 = Body(
     high=np.array([1.0472, 3.4907, -0.83776] * 2 + [1.0472, 4.5379, -0.83776] * 2),
     mass=15.2,
     most_gains=(80.0, 5.0),
-    standing_gains=(np.tile([60.0, 80.0, 80.0], 4), np.tile([5.0, 4.0, 4.0], 4)),
+    # Unitree's kd of 4 to 5 chatters in its own simulator, and the feet then slide.
+    standing_gains=(np.tile([60.0, 80.0, 80.0], 4), DAMPING),
     lying=np.tile([0.0, 1.36, -2.65], 4),
     legs=Legs(
         hips=np.column_stack([0.1934 * _FRONT, 0.0465 * _LEFT, np.zeros(4)]),
