@@ -305,7 +305,19 @@ def test_velocities_are_clipped_and_expire(ending, files):
     commands = 10 * (np.array(robot.sent)[:, 0, :3] - REST[:3] - 0.1)
     np.testing.assert_allclose(commands[790], (1.5, -0.2, -0.5), atol=1e-5)
     np.testing.assert_allclose(commands[840 if ending is None else 805], 0, atol=1e-5)
-    assert phases(robot)[3] == (STIFF, pytest.approx(5.8, abs=0.15))
+    assert phases(robot)[3] == (STIFF, pytest.approx(5.75, abs=0.1))
+
+
+@pytest.mark.parametrize(("every", "held"), [(2, 4), (5, 7), (20, 8)])
+def test_a_velocity_holds_until_the_next_is_overdue(every, held, files):
+    """In control steps."""
+    sent = [np.ones(3) if step % every == 0 and step <= 200 else None for step in range(220)]
+    orders = Velocities(open_file(files.toy).metadata, "drive", iter(sent).__next__)
+    moving = []
+    for step in range(220):
+        orders.update(0.02 * step, np.zeros(3))
+        moving.append(orders.fields is not None)
+    assert sum(moving[200:]) == held and all(moving[:200]) == (every <= 5)
 
 
 def test_after_stale_odometry_it_stands_until_the_operator_says_to_run(files):

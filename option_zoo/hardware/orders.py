@@ -14,7 +14,7 @@ from option_zoo.hardware.pilot import getting_up_options
 
 NEAR, FACING = 0.3, 0.25  # Metres from a goal, and radians from its heading.
 DWELL = 1.0  # The seconds for which the robot stays there, so that it has closed in and stopped.
-OLDEST_VELOCITY = 0.15  # Seconds. A publisher at 10 Hz is in time.
+OLDEST_VELOCITY, OVERDUE = 0.15, 0.03  # Seconds. A publisher at 10 Hz is in time.
 UNKNOWN_LIMIT = 0.5  # m/s or rad/s, where a skill does not state its range.
 
 Fields = dict[str, Array]
@@ -138,7 +138,10 @@ class SentGoals(Goals):
 
 
 class Velocities(Orders):
-    """Each that is received is clipped to the skill's range, and holds only for a moment."""
+    """Each that is received is clipped to the skill's range, and holds until the next is overdue.
+
+    That is judged by the last few intervals, since a robot at speed needs 0.3 s more to stop.
+    """
 
     def __init__(
         self, contract: Contract, option: str, receive: Callable[[], Array | None]
@@ -147,6 +150,7 @@ class Velocities(Orders):
         self.stopping = self.allowed
         command = contract.commands[option]
         self._field, self._receive, self._received = command.field, receive, -math.inf
+        self._intervals: deque[float] = deque([math.inf], maxlen=5)
         self._low = [-UNKNOWN_LIMIT if each is None else each for each in command.low]
         self._high = [UNKNOWN_LIMIT if each is None else each for each in command.high]
 
@@ -157,8 +161,12 @@ class Velocities(Orders):
     def update(self, now: float, pose: Array) -> None:
         velocity = self._receive()
         if velocity is not None and np.isfinite(velocity).all():
+            self._intervals.append(now - self._received)
             self._received = now
             clipped = np.clip(velocity, self._low, self._high)
             self.fields = self.standstill(pose) | {self._field: clipped}
-        elif velocity is not None or now - self._received > OLDEST_VELOCITY:
+        elif velocity is not None or now - self._received > self._patience():
             self.fields = None
+
+    def _patience(self) -> float:
+        return min(OLDEST_VELOCITY, max(self._intervals) + OVERDUE)

@@ -1,7 +1,7 @@
 """The Go2's joints, legs and remote.
 
-The lengths and ranges are those of Unitree's `unitree_mujoco`. The lying pose, the stiffness and the
-buttons are those with which its `unitree_rl_lab` starts the robot.
+The lengths and ranges are those of Unitree's `unitree_mujoco`. The lying pose, the stiffness and
+the buttons are those with which its `unitree_rl_lab` starts the robot.
 """
 
 import numpy as np
