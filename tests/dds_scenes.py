@@ -11,6 +11,7 @@ from puppet import Puppet, rolled
 from stand_in import DOMAIN, StandIn, launch
 
 from option_zoo.hardware.go2.messages import BUTTONS, command
+from option_zoo.hardware.priority import WATCHDOG, prioritise
 
 WALKING = 25
 PATIENT = "--yes", "--lockstep"  # So that a busy machine changes nothing.
@@ -90,6 +91,19 @@ def trouble(path, cause, lockstep, *flags):
 
     printed = peer.serve(run, script)
     return outcome(peer, run, printed) | {"caused": len(ran) == 2}
+
+
+def priorities(path):
+    """Of the loop and of its watchdog, and whether this process could have one."""
+    peer, run, found = StandIn(Puppet(), False), launch(path, "--yes", *STANDING), []
+
+    def script():
+        if peer.received and not found:
+            found.extend(os.sched_getparam(x).sched_priority for x in (run.pid, watchdog_of(run)))
+            run.terminate()
+
+    peer.serve(run, script)
+    return *found, prioritise(WATCHDOG)
 
 
 def exception(path):

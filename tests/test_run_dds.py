@@ -140,6 +140,12 @@ def test_trouble_in_real_time_makes_it_passive(cause, messages, file):
     check_passive(end, found[0])
 
 
+@pytest.mark.slow
+def test_the_watchdog_outranks_the_loop_where_real_time_is_allowed(file):
+    loop, watchdog, allowed = isolated(dds_scenes.priorities, file)
+    assert watchdog > loop > 0 if allowed else loop == watchdog == 0
+
+
 def test_the_watchdog_and_the_log_outlive_a_kill(file, go2, tmp_path):
     flags = "--goal", "50,0", "--log", tmp_path / "run.csv"
     end = isolated(dds_scenes.trouble, go2, "kill", True, *flags)

@@ -1,5 +1,6 @@
 """A Go2 on DDS for `run` to drive: its low-level topics, its remote and its sport mode."""
 
+import gc
 import json
 import subprocess
 import sys
@@ -47,6 +48,7 @@ class StandIn:
 
     def __init__(self, robot, lockstep, mode=""):
         self.robot, self.lockstep, self.mode = robot, lockstep, mode
+        gc.disable()  # A full collection would stall it for longer than the loop tolerates.
         self.participant = node = join("lo", DOMAIN)
         self.command_topic = Topic(node, low.COMMANDS, low.LowCommand)
         self._commands = DataReader(node, self.command_topic, EVERY)

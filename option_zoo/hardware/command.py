@@ -21,6 +21,7 @@ from option_zoo.hardware.operator import Keyboard, Operator, Remote
 from option_zoo.hardware.orders import Say
 from option_zoo.hardware.pace import Lockstep, Pace, RealTime
 from option_zoo.hardware.pilot import Pilot
+from option_zoo.hardware.priority import real_time
 from option_zoo.hardware.robots import Maker, find_driver, need_dds
 from option_zoo.hardware.safety import Stop
 from option_zoo.hardware.task import choose_orders, choose_senses
@@ -38,9 +39,13 @@ def main(words: Sequence[str], program: str, simulator: Maker | None = None) -> 
         raise OptionZooError("--robot sim needs the whole package. Use: option-zoo run")
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts())
+        timed = not (arguments.lockstep or arguments.robot == "sim")
+        unprivileged = timed and not stack.enter_context(real_time())  # Before any thread starts.
         say = stack.enter_context(Background(lambda line: print(printable(line), flush=True))).put
         own_simulator = simulator if arguments.robot == "sim" else None
         loop = _assemble(arguments, own_simulator, stack, interrupts, say)
+        if unprivileged:
+            say("Real-time priority is not allowed, so other programs may delay the loop.")
         gc.freeze()  # A full collection would take several ticks.
         stack.callback(gc.unfreeze)
         interrupts.deferred = True

@@ -62,7 +62,7 @@ class Loop:
         """Raises `Stop` on any trouble. However it ends, the motors are left passive."""
         link = self.link
         self._activity, self._trouble = "passive", ""
-        self._on_feet = self._started = self._obeying = False
+        self._on_feet = self._started = self._obeying = self._unpublished = False
         link.pace.start()
         try:
             link.read()
@@ -268,6 +268,9 @@ class Loop:
         if not fallen:
             check_upright(link.reading)
         self.operator.listen(self._now, link.reading)
+        if self._unpublished:  # A tick later, so that it does not delay the file's command.
+            self.publish(self.senses.odometry, self._activity)
+        self._unpublished = link.pace.steps != steps
         if link.pace.steps == steps:
             return False
         self.senses.update(self._now, link.reading, targets if self._on_feet else None)
@@ -275,7 +278,6 @@ class Loop:
             self.seconds -= (link.pace.steps - steps) * link.pace.period
         if self._obeying:
             self._follow_orders()
-        self.publish(self.senses.odometry, self._activity)
         return True
 
 

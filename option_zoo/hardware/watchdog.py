@@ -18,6 +18,7 @@ from typing import Any, Self
 from option_zoo.base import OptionZooError
 from option_zoo.hardware.driver import Connection, Driver
 from option_zoo.hardware.pace import LONGEST_GAP, LONGEST_TICK
+from option_zoo.hardware.priority import WATCHDOG, prioritise
 from option_zoo.hardware.robots import find_driver
 from option_zoo.hardware.safety import Stop
 
@@ -157,6 +158,8 @@ def main(descriptor: str, robot: str, settings: str) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)  # A service manager signals every process at once.
     connection = Connection(**json.loads(settings))
+    if not connection.lockstep:
+        prioritise(WATCHDOG)
     try:
         driver = find_driver(robot)(connection)
     except OptionZooError as error:
