@@ -242,3 +242,15 @@ def test_a_map_as_people_save_it(tmp_path, form):
 def test_a_map_that_cannot_be_used(options, tmp_path, form, clearance, message):
     with pytest.raises(OptionZooError, match=message):
         options.plan(Cart(), walls=save_map(tmp_path, **form), clearance=clearance)
+
+
+def test_changing_option_earns_no_progress_for_free(options):
+    def progress(now, after):
+        was, left = (
+            np.linalg.norm(x["desired_goal"] - x["achieved_goal"], axis=1) for x in (now, after)
+        )
+        return was - left
+
+    env = Cart(trip=[(0, 0), (2, 1)])
+    final = positions(options.plan(env, reward=progress), env)[:, -1]
+    assert np.linalg.norm(final - (2, 1), axis=1).max() < 0.2

@@ -76,8 +76,10 @@ class UsersReward:
         self.read: set[str] = set()
 
     def of_decision(self, poses: Poses, option: int, move: Array) -> Array:
-        """The sum over its steps. The robot trails behind the `poses` in which it would rest."""
-        now, total = poses.moved(-self._skills.coasts[option]), np.zeros(len(poses.position))
+        """The sum over its steps. It is paid along the path of the pose of rest, since one that
+        trailed behind would jump at each change of option, and earn or lose progress for free.
+        """
+        now, total = poses, np.zeros(len(poses.position))
         for _ in range(self._skills.hold):
             after = now.moved(move / self._skills.hold)
             total, now = total + self.of_step(now, after), after
