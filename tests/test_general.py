@@ -11,9 +11,10 @@ from torch.nn.functional import layer_norm, smooth_l1_loss
 
 from option_zoo import Episodes, OptionZooError, evaluate_onnx, load_policy
 from option_zoo.methods import General
-from option_zoo.methods.general.duelling import Duelling, layer_shapes
+from option_zoo.methods.general.duelling import Duelling
 from option_zoo.methods.general.inputs import decoded
 from option_zoo.methods.general.windows import Cutter, Store, as_windows
+from option_zoo.methods.perceptrons import layer_shapes
 from option_zoo.runtime.geometry import Geometry, Vector
 from option_zoo.runtime.ops import NUMPY
 
@@ -30,7 +31,7 @@ def chaser():
 
 
 def test_the_gradient_is_torchs():
-    rng, shapes = np.random.default_rng(0), layer_shapes(2, 5, 8, 3)
+    rng, shapes = np.random.default_rng(0), layer_shapes(2, 5, 8, 4)
     net = Duelling(rng.normal(0, 1, sum(map(np.prod, shapes))).astype("f"), shapes)
     net.centre(net.layers)
     x, option = rng.normal(0, 1, (5, 11)).astype("f"), rng.integers(3, size=11)

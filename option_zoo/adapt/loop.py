@@ -119,10 +119,11 @@ class _Run(Generic[P]):
         self._budget = before.after(len(batch), steps)
         finished = finished_among(outcomes, batch)
         self._diagnostics.see(batch)
-        monitor.see(batch, finished)
+        of_start = own and (trial.of_start if trial else not before.episodes)
+        monitor.see(batch, finished, traits.explores_lightly and not of_start)
         if trial is not None:
             monitor.see_trial(trial, batch, outcomes, self._budget.spent - before.spent)
-        if own and (trial.of_start if trial else not before.episodes):
+        if of_start:
             monitor.see_start(batch, finished)
             own = unchanged(self._start.hierarchy, self._policy.hierarchy)
         elif own:

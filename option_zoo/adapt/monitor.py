@@ -47,7 +47,8 @@ class Monitor:
         room = budget.left - (self._trials.reserve(budget) if traits.needs_trials else 0)
         return room if room >= self._trials.least_cost(budget) else budget.left
 
-    def see(self, batch: Episodes, finished: list[Outcome]) -> None:
+    def see(self, batch: Episodes, finished: list[Outcome], like_result: bool) -> None:
+        self._trials.see_learners(finished if like_result else [])
         self._trials.see_rewards(batch.rewards.min(), batch.rewards.max())
         self.every += finished
 

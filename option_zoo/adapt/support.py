@@ -5,12 +5,10 @@ relies on one there is a guess (Fujimoto et al., 2019). That matters where the o
 way to reward, and not where it was stuck.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from option_zoo.base import Array
-from option_zoo.rollout.episodes import Episodes, with_recall
+from option_zoo.rollout.episodes import Episodes, as_seen_by
 from option_zoo.runtime.hierarchy import Hierarchy, Parts, prefixed
 from option_zoo.runtime.ops import NUMPY
 
@@ -93,13 +91,7 @@ def _as_seen_by(new: Hierarchy, old: Hierarchy, episodes: Episodes) -> Array:
     """A new network's features may keep other state."""
     if new.architecture.features == old.architecture.features:
         return episodes.observations
-    size = old.architecture.observation.size
-    bare = replace(
-        episodes,
-        observations=episodes.observations[:, :size],
-        final_observations=episodes.final_observations[:, :size],
-    )
-    return with_recall(bare, new).observations
+    return as_seen_by(new, episodes).observations
 
 
 def _between(old: Hierarchy, new: Hierarchy, share: float) -> Hierarchy:

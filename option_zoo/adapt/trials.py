@@ -6,6 +6,7 @@ budget goes to learning, and the learner sees them too.
 """
 
 import math
+from collections import deque
 from typing import NamedTuple
 
 from option_zoo.adapt.budget import Budget
@@ -36,9 +37,14 @@ class Trials:
         self.new: dict[int, Outcome] = {}
         self._opening, self._cost, self._spent = True, 0.0, 0.0
         self._lowest, self._highest = math.inf, -math.inf  # Of all rewards.
+        # The latest episodes of policies much like the new one, on other seeds.
+        self._latest: deque[Outcome] = deque(maxlen=2 * FEW - 1)
 
     def see_rewards(self, lowest: float, highest: float) -> None:
         self._lowest, self._highest = min(self._lowest, lowest), max(self._highest, highest)
+
+    def see_learners(self, finished: list[Outcome]) -> None:
+        self._latest.extend(finished)
 
     def due(self, budget: Budget) -> Trial | None:
         if self._opening and self._start_is_in_doubt(budget):
@@ -139,9 +145,15 @@ class Trials:
         before, after = self.pairs()
         start_failed = any(each.success is False for each in before)
         # A few easy goals may hide the start's failures, so a tie in them is no reason to keep it.
-        unproved = FEW <= len(after) < MOST_PAIRS - 2 and all(each.success for each in after)
+        elsewhere = sum(bool(each.success) for each in self._latest)
+        repeated = len(after) >= FEW or elsewhere > 1
+        able = repeated and all(each.success for each in after)
+        unproved = able and len(after) < MOST_PAIRS - 2
+        if start_failed and elsewhere >= FEW:  # A few hard goals do not outweigh those successes.
+            return gain.mean >= -2 * gain.error
         if start_failed or unproved:
-            return gain.mean > -gain.error / 2
+            return gain.mean >= -gain.error / 2
         if gain.episodes == 1 and gain.mean > gain.error:  # One episode may have been luck.
-            return None
+            better = sum(each.total > before[0].total for each in self._latest)
+            return True if 2 * better > max(len(self._latest), 2) else None
         return gain.mean > (0 if gain.episodes >= MOST_PAIRS / 2 else gain.error)

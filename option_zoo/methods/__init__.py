@@ -11,18 +11,20 @@ from option_zoo.methods.contract import Learner, Task
 from option_zoo.methods.general.method import General
 from option_zoo.methods.gradient import Gradient, NaturalGradient, Rule
 from option_zoo.methods.graph.method import Graph
+from option_zoo.methods.model.method import Model
 from option_zoo.methods.motion import Motion
 from option_zoo.methods.planner import Planner
 from option_zoo.methods.settings import MethodSettings
 from option_zoo.methods.update import Update
 from option_zoo.methods.users import Method, UsersLearner
-from option_zoo.runtime.spec.config import Adaptation
+from option_zoo.runtime.spec.config import Adaptation, Config
 
 __all__ = [
     "General",
     "Gradient",
     "Graph",
     "Method",
+    "Model",
     "Motion",
     "NaturalGradient",
     "Planner",
@@ -31,13 +33,13 @@ __all__ = [
 
 AnyMethod = str | Method | MethodSettings | None
 METHODS: dict[str, type[MethodSettings]] = {
-    each.name: each for each in (General, Gradient, NaturalGradient, Graph, Motion, Planner)
+    each.name: each for each in (General, Gradient, NaturalGradient, Graph, Model, Motion, Planner)
 }
 
 
 def make_rule(defaults: Adaptation, name: str | None = None) -> MethodSettings:
     """The checkpoint's own rule, or another with the settings that it gives or that carry over."""
-    if name is None and defaults.method not in METHODS:
+    if name in (None, defaults.method) and defaults.method not in METHODS:
         raise OptionZooError(
             f"This checkpoint adapts by {defaults.method!r}. {suggest(defaults.method, METHODS)} "
             "If it comes from a newer release, upgrade option-zoo."
@@ -74,16 +76,27 @@ def start_learner(
     """For any `method` that a user may pass. With none, `say` is told which was chosen, and why."""
     defaults = policy.config.adaptation
     named = partial(make_rule, defaults)
-    if method is None and General.name in (policy.config.method, defaults.method):
-        whose = "as this policy was" if policy.config.history else "the checkpoint's own"
-        say(f"Adapting by {General.name!r}, {whose}.")
-        method = General.name
     match method:
         case None:
-            return Choosing(named(), named(General.name), policy, task, seed, say)
+            names, why = _candidates(policy.config)
+            return Choosing(list(map(named, names)), why, policy, task, seed, say)
         case str():
             return named(method).start(policy, task, seed)
         case MethodSettings():
             return method.over(_settings_for(defaults, method.name)).start(policy, task, seed)
         case _:
             return UsersLearner(method, policy, task, seed, named)
+
+
+def _candidates(config: Config) -> tuple[list[str], str]:
+    """The methods to try in turn, and why the first is first."""
+    own, modelled = config.adaptation.method, [Model.name] * (config.skills is not None)
+    last = (config.method or own) if config.history else None
+    if last == General.name:
+        return [General.name], "as this policy was"
+    if modelled and last == Model.name:
+        return [Model.name, General.name], "as this policy was"
+    names, why = [own, *modelled, General.name], "the checkpoint's own"
+    if modelled and own != Model.name and not (last or METHODS.get(own, Model).specialised):
+        names, why = [Model.name, General.name], "since the options have a skill model"
+    return list(dict.fromkeys(names)), why

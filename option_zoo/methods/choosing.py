@@ -1,6 +1,6 @@
-"""Choosing a method where the user names none: the checkpoint's own, or else 'general'."""
+"""Choosing a method where the user names none: the first of a few that suits the task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,51 +10,50 @@ from option_zoo.learning.view import PolicyView
 from option_zoo.methods.contract import Explorer, Learner, Task, Traits
 from option_zoo.methods.settings import MethodSettings
 from option_zoo.methods.update import Update
-from option_zoo.rollout.episodes import Episodes, join
+from option_zoo.rollout.episodes import Episodes, as_seen_by, join
 from option_zoo.rollout.goals import KEYS
 from option_zoo.runtime.spec.architecture import Architecture
 
-# The checkpoint's own method is watched for at least so long.
-PROBATION_EPISODES, PROBATION_STEPS = 6, 500
+PROBATION_EPISODES = 6  # A method is watched for at least so many.
 FOLDS, MOST_UNKNOWNS = 4, 400
 
 
 class Choosing(Learner):
-    """Learns by `preferred` unless that proves not to suit the task.
+    """Learns by the first of the `candidates`, until that proves not to suit the task.
 
-    `fallback` then starts again from the first policy, with the episodes so far.
+    The next then starts again from the first policy, with the episodes so far. The last must suit
+    any task. `why` says why the first is the first.
     """
 
     def __init__(
         self,
-        preferred: MethodSettings,
-        fallback: MethodSettings,
+        candidates: Sequence[MethodSettings],
+        why: str,
         policy: PolicyView,
         task: Task,
         seed: int,
         say: Callable[[str], None],
     ) -> None:
-        self._fallback, self._say = fallback, say
+        self._waiting, self._say = list(candidates), say
         self._start, self._task, self._seed = policy, task, seed
         self._seen: list[Episodes] = []
-        self._on_probation = task.env is not None
-        if task.lacking:
-            self._fall_back(
-                f"The observation lacks {', '.join(task.lacking)}, which the checkpoint's "
-                "high-level policy reads."
-            )
-            return
-        try:
-            self._learner = preferred.start(policy, task, seed)
-        except Misfit as misfit:
-            self._fall_back(str(misfit))
-        else:
-            say(f"Adapting by {preferred.name!r}, the checkpoint's own.")
+        self._next(f", {why}.")
 
-    def _fall_back(self, reason: str) -> None:
-        self._say(f"Adapting by {self._fallback.name!r}. {reason.split('. ')[0].rstrip('.')}.")
-        self._learner = self._fallback.start(self._start, self._task, self._seed)
-        self._on_probation = False
+    def _next(self, explanation: str) -> None:
+        method = self._waiting.pop(0)
+        try:
+            if self._task.lacking and method.needs_bounds:
+                raise Misfit(
+                    f"The observation lacks {', '.join(self._task.lacking)}, which the "
+                    "checkpoint's high-level policy reads."
+                )
+            self._learner = method.start(self._start, self._task, self._seed)
+        except Misfit as misfit:
+            if not self._waiting:
+                raise
+            self._next(_because(str(misfit)))
+        else:
+            self._say(f"Adapting by {method.name!r}{explanation}")
 
     @property
     def traits(self) -> Traits:
@@ -64,27 +63,41 @@ class Choosing(Learner):
         return self._learner.explorer(policy, rng)
 
     def update(self, policy: PolicyView, episodes: Episodes) -> Update:
-        if not self._on_probation:
+        if not self._waiting:
             return self._learner.update(policy, episodes)
         self._seen.append(episodes)
-        seen = join(self._seen)
+        change, reason = self._tried(policy, episodes)
+        while reason:
+            self._next(_because(reason))
+            seen = join([as_seen_by(self._start.hierarchy, each) for each in self._seen])
+            change, reason = self._tried(self._start, seen)
+            change = change and Update.to(change.applied(self._start.hierarchy))
+        steps, count = (sum(map(len, x)) for x in ([y.rewards for y in self._seen], self._seen))
+        if not self._waiting or (count >= PROBATION_EPISODES and steps >= self.traits.probation):
+            self._waiting, self._seen = [], []
+        assert change is not None
+        return change
+
+    def _tried(self, policy: PolicyView, episodes: Episodes) -> tuple[Update | None, str | None]:
+        """The learner's update, or why it is to make way. From logs, only a `Misfit` counts."""
+        if not self._waiting:
+            return self._learner.update(policy, episodes), None
         try:
             change = self._learner.update(policy, episodes)
-            reason = change.doubt
         except Misfit as misfit:
-            reason = str(misfit)
-        if not reason and not self.traits.chooses_inputs:
-            reason = _unread_input(policy.config.architecture, seen)
-        if not reason:
-            self._on_probation = (
-                len(seen) < PROBATION_EPISODES or len(seen.rewards) < PROBATION_STEPS
-            )
-            return change
-        self._fall_back(reason)
-        return Update.to(self._learner.update(self._start, seen).applied(self._start.hierarchy))
+            return None, str(misfit)
+        if self._task.env is None:
+            return change, None
+        if change.doubt or self.traits.chooses_inputs:
+            return change, change.doubt
+        return change, _unread_input(policy.config.architecture, join(self._seen))
 
     def finish(self, policy: PolicyView) -> Update | None:
         return self._learner.finish(policy)
+
+
+def _because(reason: str) -> str:
+    return f". {reason.split('. ')[0].rstrip('.')}."
 
 
 def _unread_input(layout: Architecture, episodes: Episodes) -> str | None:

@@ -46,6 +46,8 @@ class Traits:
     default_steps: int | None = None
     # It acts through an explorer, so most episodes do not measure the policy.
     explores: bool = False
+    # Its explorer hardly differs from its policy, so that one's successes speak for the other.
+    explores_lightly: bool = False
     # The policy itself runs without sampling, when there is no explorer.
     deterministic: bool = False
     # It learns only from episodes that this very policy sampled.
@@ -60,6 +62,8 @@ class Traits:
     learns_without_reward: bool = False
     # For a task of going somewhere, whose trials may end once the body has come to rest.
     travel: Travel | None = None
+    # The steps for which it may yet find that it does not suit the task.
+    probation: int = 500
 
 
 class Explorer(NamedTuple):

@@ -52,6 +52,7 @@ class Motion(Differentiable):
     """
 
     name: ClassVar[str] = "motion"
+    specialised: ClassVar[bool] = True
     surveys: ClassVar[bool] = True
 
     episodes_per_update: PositiveInt = 1

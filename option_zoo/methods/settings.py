@@ -25,6 +25,8 @@ class MethodSettings(Schema):
     name: ClassVar[str]
     # Whether it keeps the high-level network, whose grid must then know the range of new fields.
     needs_bounds: ClassVar[bool] = True
+    # Whether it is made for one kind of task. As a checkpoint's own, it is tried before 'model'.
+    specialised: ClassVar[bool] = False
     # Whether it has settings that a survey of the options measures: see `surveyed`.
     surveys: ClassVar[bool] = False
 

@@ -23,6 +23,7 @@ class Update:
     `weights` are then all of its tensors. A new `chooser` has the tensors `chooser_tensors`.
     `doubt` says why the method does not suit the task, if the episodes have shown that.
     `spare` is the further state that it needs to go on later, should the weights be withheld.
+    A new network decides every `pace` steps or, for None, when the options end.
     """
 
     weights: Mapping[str, Any]
@@ -33,6 +34,7 @@ class Update:
     chooser_tensors: Mapping[str, Any] = field(default_factory=dict)
     doubt: str | None = None
     spare: Mapping[str, Any] = field(default_factory=dict)
+    pace: int | None = None
 
     @classmethod
     def to(cls, new: Hierarchy) -> "Update":
@@ -45,6 +47,7 @@ class Update:
             layout.observation.fields,
             layout.chooser,
             new.part(layout.chooser.kind),
+            pace=layout.termination.duration,
         )
 
     def applied(self, old: Hierarchy) -> Hierarchy:
@@ -59,6 +62,7 @@ class Update:
         new = layout.replace(
             observation=spec.replace(fields={**spec.fields, **self.fields}),
             high_level=self.network or layout.high_level,
+            termination=layout.termination.paced(self.pace) if self.network else layout.termination,
             chooser=self.chooser or layout.chooser,
             experience={name: value.shape for name, value in state.items()},
         )

@@ -20,6 +20,7 @@ from option_zoo.planning.values import (
     advantages,
     over_a_floor,
     round_a_goal,
+    sharpened,
 )
 from option_zoo.runtime.choosers import Plain
 from option_zoo.runtime.hierarchy import Hierarchy, prefixed
@@ -29,8 +30,6 @@ from option_zoo.runtime.spec.parts import Chooser
 from option_zoo.runtime.spec.skills import SkillModel
 from option_zoo.runtime.terminations import FixedLength
 
-# The logit that an option loses by earning less than the best, for a typical difference.
-SHARPNESS = 100.0
 FLOOR = 25  # Strides from the goal or the origin that a plan for a reward covers, by default.
 MOST_KNOTS = 61  # On each axis of the floor.
 
@@ -111,13 +110,12 @@ def _feature(skills: SkillModel, roles: Roles) -> RestingPose:
 
 
 def _logits(advantages: Array) -> Array:
-    """Sharp enough that sampling follows the plan, in whatever units the reward is."""
-    if not (typical := np.quantile(-advantages.min(1), 0.9)) > 0:
+    if (logits := sharpened(advantages)) is None:
         raise OptionZooError(
             "The reward is the same nearly everywhere that the plan covers. If it pays elsewhere, "
             "say where with bounds=(low, high)."
         )
-    return (advantages * (SHARPNESS / typical)).astype(np.float32)
+    return logits
 
 
 def _space_for(reward: UsersReward, skills: SkillModel, roles: Roles, bounds: Any) -> Space:

@@ -1,6 +1,6 @@
 """Value iteration over a lattice of poses, inside a skill model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from option_zoo.runtime.spec.skills import SkillModel
 
 DISCOUNT = 0.99  # For each decision.
 MOST_SWEEPS, SETTLED = 300, 1e-4
+# The logit that an option loses by earning less than the best, for a typical difference.
+SHARPNESS = 100.0
 # Four draws of a move's three errors, with the right means and covariances.
 DRAWS = np.array([(1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)])
 
@@ -97,18 +99,41 @@ def outcomes(skills: SkillModel, option: int) -> Iterator[Array]:
     return iter(skills.moves[option] + DRAWS * skills.spreads[option])
 
 
+def transitions(space: Space, ends: Iterable[Iterable[Poses]]) -> "scipy.sparse.csr_array":
+    """[K × S, S]: the chance of each next row, given equally likely `ends` for each option."""
+    readers = [[space.reader(poses) for poses in each] for each in ends]
+    return scipy.sparse.vstack([sum(each) / len(each) for each in readers], "csr")
+
+
 def advantages(space: Space, skills: SkillModel, pay: Callable[[int, Array], Array]) -> Array:
     """[S, K]: how much less each option earns than the best. `pay(option, move)` is [S]."""
     options = range(len(skills.moves))
     rewards = np.array([np.mean([pay(k, x) for x in outcomes(skills, k)], 0) for k in options])
-    ends = [sum(space.reader(space.poses.moved(x)) for x in outcomes(skills, k)) for k in options]
-    after = scipy.sparse.vstack(ends, "csr") * np.float32(DISCOUNT / len(DRAWS))
-    rewards = (rewards - rewards.max()).astype(np.float32)
-    values = np.zeros(space.lattice.cells, np.float32)
+    after = transitions(space, (map(space.poses.moved, outcomes(skills, k)) for k in options))
+    worth = iterated(rewards - rewards.max(), after * DISCOUNT, np.zeros(space.lattice.cells))
+    return (worth - worth.max(0)).T
+
+
+def iterated(rewards: Array, after: "scipy.sparse.csr_array", values: Array) -> Array:
+    """[K, S]: each option's value, from a first guess at the best. `after` holds the discount."""
+    rewards, values, after = (each.astype(np.float32) for each in (rewards, values, after))
+    onward = after.sum(1)
+    # Where nothing ends, a change for all poses alters no choice, and need not be waited for.
+    endless = np.ptp(onward) < 1e-4
     for _ in range(MOST_SWEEPS):
         worth = rewards + (after @ values).reshape(rewards.shape)
         change = worth.max(0) - values
-        if np.ptp(change) <= SETTLED * np.ptp(rewards):  # A change for all poses alters no choice.
+        change -= endless * change.mean()
+        if 2 * abs(change).max() <= SETTLED * np.ptp(rewards):
             break
-        values += change - change.mean()
-    return (worth - worth.max(0)).T
+        values += change
+    return worth
+
+
+def sharpened(advantages: Array) -> Array | None:
+    """Logits by which sampling follows the plan, in whatever units the reward is.
+
+    None if the options are alike nearly everywhere.
+    """
+    typical = np.quantile(-advantages.min(1), 0.9)
+    return (advantages * (SHARPNESS / typical)).astype(np.float32) if typical > 0 else None

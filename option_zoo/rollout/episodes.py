@@ -102,6 +102,13 @@ def join(batches: Sequence[Episodes]) -> Episodes:
     )
 
 
+def as_seen_by(hierarchy: Hierarchy, episodes: Episodes) -> Episodes:
+    """With the state of this hierarchy's features, in place of any other's."""
+    size = hierarchy.architecture.observation.size
+    first, final = episodes.observations[:, :size], episodes.final_observations[:, :size]
+    return with_recall(replace(episodes, observations=first, final_observations=final), hierarchy)
+
+
 def with_recall(episodes: Episodes, hierarchy: Hierarchy) -> Episodes:
     """Bare observations, followed by the state that the features would have had."""
     layout = hierarchy.architecture

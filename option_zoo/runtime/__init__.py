@@ -19,7 +19,9 @@ from option_zoo.runtime import (  # noqa: F401
     proprioception,
     recall,
     repeated,
+    scene,
     shared,
     terminations,
+    terrain,
     wired,
 )

@@ -60,8 +60,11 @@ class Landmarks(Chooser):
     def table_entries(self) -> int:
         return self.landmarks**2
 
+    def _routes(self, tensors: Tensors) -> Routes:
+        return Routes(tensors["points"], tensors["edges"], self.lookahead)
+
     def view(self, ops: Ops, layout: Layout, tensors: Tensors) -> Function:
-        routes = Routes(tensors["points"], tensors["edges"], self.lookahead)
+        routes = self._routes(tensors)
         columns, size = self._columns(layout), layout.observation.size + layout.recalled
         order = np.arange(size)
         order[columns[1]] = size + np.arange(len(columns[1]))
@@ -82,7 +85,7 @@ class Landmarks(Chooser):
             obs[:, columns] = rng.normal(places, self.spacing / 2).repeat(stay, 0)
 
     def route(self, layout: Layout, tensors: Tensors) -> Callable[[Array], Array]:
-        routes = Routes(tensors["points"], tensors["edges"], self.lookahead)
+        routes = self._routes(tensors)
         position, goal = self._columns(layout)
         return lambda obs: routes.path(obs[position], obs[goal])
 

@@ -11,6 +11,7 @@ from option_zoo.runtime.spec.skills import Signed, Size
 
 ROLES = "position", "heading", "goal", "goal_heading"
 Planar = tuple[Value, Value]  # x and y; or the cosine and the sine of an angle.
+Coasts = Annotated[tuple[tuple[Signed, Signed, Signed], ...], Field(min_length=1)]
 
 
 @register
@@ -28,7 +29,7 @@ class RestingPose(Feature):
     heading: str | None = None
     goal: str | None = None
     goal_heading: str | None = None
-    coasts: Annotated[tuple[tuple[Signed, Signed, Signed], ...], Field(min_length=1)]
+    coasts: Coasts
     lags: tuple[Size, Size, Size]
 
     @model_validator(mode="before")
@@ -54,14 +55,8 @@ class RestingPose(Feature):
 
     def remember(self, ops: Ops, layout: Layout, tensors: Tensors) -> Function:
         coast = ops.columns(layout.slots_of(self)["coast"])
-        options, coasts = ops.constant(range(layout.count)), ops.constant(self.coasts)
-        rates = ops.constant(1 / (1 + np.array(self.lags)))
-
-        def slots(seen: Value, action: Value, option: Value) -> Value:
-            aim = ops.matmul(ops.to_float(option == options), coasts)
-            return coast(seen) + (aim - coast(seen)) * rates
-
-        return slots
+        step = coasting(ops, self.coasts, self.lags)
+        return lambda seen, action, option: step(coast(seen), option)
 
     def build(self, ops: Ops, layout: Layout) -> Function:
         position, goal = (_point(ops, layout, name) for name in (self.position, self.goal))
@@ -70,8 +65,8 @@ class RestingPose(Feature):
 
         def read(seen: Value) -> Value:
             (x, y), facing = position(seen), heading(seen)
-            east, north = _turned((ahead(seen), left(seen)), facing)
-            facing = _turned(facing, (ops.cos(turn(seen)), ops.sin(turn(seen))))
+            east, north = turned((ahead(seen), left(seen)), facing)
+            facing = turned(facing, (ops.cos(turn(seen)), ops.sin(turn(seen))))
             return self.coordinates(ops, (x + east, y + north), facing, goal(seen), wanted(seen))
 
         return read
@@ -83,13 +78,24 @@ class RestingPose(Feature):
         if not self.goal:
             return ops.concat([*position, *([pseudo_angle(ops, facing)] if self.heading else [])])
         back = facing[0], facing[1] * -1
-        ahead, left = _turned((goal[0] - position[0], goal[1] - position[1]), back)
-        turn = [pseudo_angle(ops, _turned(wanted, back))] if self.goal_heading else []
+        ahead, left = turned((goal[0] - position[0], goal[1] - position[1]), back)
+        turn = [pseudo_angle(ops, turned(wanted, back))] if self.goal_heading else []
         distance = ops.sqrt(ahead * ahead + left * left)
         return ops.concat([distance, pseudo_angle(ops, (ahead, left)), *turn])
 
     def describe(self) -> str:
         return f"{', '.join(self.fields)}, as they would be at rest"
+
+
+def coasting(ops: Ops, coasts: Coasts, lags: tuple[float, ...]) -> Function:
+    """f(the way to the pose of rest, option): that way after one more step."""
+    options, aims = ops.constant(range(len(coasts))), ops.constant(coasts)
+    rates = ops.constant(1 / (1 + np.array(lags)))
+
+    def step(coast: Value, option: Value) -> Value:
+        return coast + (ops.matmul(ops.to_float(option == options), aims) - coast) * rates
+
+    return step
 
 
 def pseudo_angle(ops: Ops, direction: Planar) -> Value:
@@ -99,7 +105,7 @@ def pseudo_angle(ops: Ops, direction: Planar) -> Value:
     return ops.where(y < 0, size * -1, size)
 
 
-def _turned(vector: Planar, angle: Planar) -> Planar:
+def turned(vector: Planar, angle: Planar) -> Planar:
     (x, y), (cos, sin) = vector, angle
     return x * cos - y * sin, x * sin + y * cos
 

@@ -20,12 +20,19 @@ def nearest_point(ops: Ops, points: Array, x: Value) -> Value:
 
 
 class Routes:
-    """Shortest paths among `points` [L, G], along undirected `edges` [E, 2]."""
+    """Shortest paths among `points` [L, G], along undirected `edges` [E, 2].
 
-    def __init__(self, points: Array, edges: Array, lookahead: float) -> None:
+    With `costs` [L], a length counts as many times as the mean cost of its ends.
+    """
+
+    def __init__(
+        self, points: Array, edges: Array, lookahead: float, costs: Array | None = None
+    ) -> None:
         self.points, self._lookahead = points, lookahead
         starts, ends = np.concatenate([edges, edges[:, ::-1]], dtype=np.int32).T
         lengths = np.linalg.norm(points[starts] - points[ends], axis=1) + 1e-9
+        if costs is not None:
+            lengths *= (costs[starts] + costs[ends]) / 2
         self.lengths = scipy.sparse.csr_array((lengths, (starts, ends)), (len(points),) * 2)
         self._rows: dict[int, tuple[Array, Array]] = {}
 

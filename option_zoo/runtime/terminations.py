@@ -5,7 +5,14 @@ from typing import Any, Literal
 from pydantic import Field, model_serializer
 
 from option_zoo.runtime.spec.ops import Function, Noise, Ops, Value
-from option_zoo.runtime.spec.parts import AnyNetwork, Layout, Network, Termination, register
+from option_zoo.runtime.spec.parts import (
+    AnyNetwork,
+    AnyTermination,
+    Layout,
+    Network,
+    Termination,
+    register,
+)
 
 
 @register
@@ -26,6 +33,9 @@ class Learned(Termination):
     @property
     def network(self) -> Network:
         return self.logit
+
+    def paced(self, steps: int | None) -> Termination:
+        return self if steps is None else Paced(steps=steps, own=self)
 
     @property
     def nearly_over(self) -> float:
@@ -59,6 +69,9 @@ class FixedLength(Termination):
     def duration(self) -> int:
         return self.steps
 
+    def paced(self, steps: int | None) -> Termination:
+        return self if steps in (None, self.steps) else Paced(steps=steps, own=self)
+
     @property
     def nearly_over(self) -> float:
         return self.steps - 1
@@ -74,3 +87,18 @@ class FixedLength(Termination):
             return over, ops.where(over, zero, progress)
 
         return ends
+
+
+@register
+class Paced(FixedLength):
+    """A high-level policy that decides at a fixed pace. The options' `own` ending lies unused."""
+
+    kind: Literal["paced"] = "paced"  # type: ignore[assignment]
+    own: AnyTermination
+
+    @property
+    def network(self) -> Network | None:
+        return self.own.network
+
+    def paced(self, steps: int | None) -> Termination:
+        return self.own.paced(steps)

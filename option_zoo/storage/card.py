@@ -190,7 +190,7 @@ def describe_parts(layout: Architecture) -> list[tuple[str, str, str]]:
     """Each part's name, what kind of network it is, and what it reads."""
     networks = {
         "Sub-policies": layout.sub_policy,
-        "Terminations": layout.termination.network,
+        "Terminations": None if layout.termination.duration else layout.termination.network,
         "High-level policy": layout.high_level,
     }
     rows = [

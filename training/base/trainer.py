@@ -38,6 +38,11 @@ class Phase(Schema):
     if TYPE_CHECKING:
         kind: str
 
+    @property
+    def uses_rule(self) -> bool:
+        """Whether what it does depends on the recipe's method of adapting."""
+        return False
+
     def select(self, tasks: tuple[Task, ...]) -> tuple[Task, ...]:
         return tuple(tasks[i] for i in self.tasks) or tasks
 

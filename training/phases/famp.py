@@ -54,6 +54,10 @@ class FampPhase(Phase):
     deliberation_cost: DeliberationCost = 0
     second_order: bool = Field(True, exclude_if=bool)
 
+    @property
+    def uses_rule(self) -> bool:
+        return self.inner_method is None
+
     def inner_rule(self, context: Context) -> Differentiable:
         named = [make_rule(Adaptation(method=self.inner_method))] if self.inner_method else []
         rules = named or [context.rule, *context.other_rules]

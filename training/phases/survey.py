@@ -22,6 +22,10 @@ class SurveyPhase(Phase):
     updates: Literal[1] = 1
     steps: PositiveInt = 100
 
+    @property
+    def uses_rule(self) -> bool:
+        return True
+
     def check(self, context: Context) -> None:
         if not context.rule.surveys:
             raise OptionZooError("A survey is for the method 'motion'. Set adaptation.method.")

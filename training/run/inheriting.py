@@ -27,7 +27,10 @@ def check_motors(start: Config, robot: Robot) -> None:
 
 
 def position_after(folder: Path, start: Config, recipe: Recipe) -> Position:
-    """Where the run that made a checkpoint ended. `recipe` must be that run's, with more phases."""
+    """Where the run that made a checkpoint ended. `recipe` must be that run's, with more phases.
+
+    It may name another method to adapt by, if none of those phases used the old one.
+    """
     name, origin = f"{start.name}@v{start.version}", start.provenance
     if not 0 < (done := len(origin.phases)) < len(recipe.phases):
         raise OptionZooError(
@@ -36,10 +39,13 @@ def position_after(folder: Path, start: Config, recipe: Recipe) -> Position:
         )
     old = read_recipe(folder / RECIPE)
     same = recipe.replace(name=old.name, version=old.version, phases=recipe.phases[:done])
+    same_method = recipe.adaptation.method == old.adaptation.method
+    if not same_method and not any(phase.uses_rule for phase in old.phases):
+        same = same.replace(adaptation=old.adaptation)
     check_same_training(old, same, f"extend {name}")
     return Position(
         phase=done,
-        rule=start.adaptation.settings,
+        rule=start.adaptation.settings if same_method else None,
         initialised_from=origin.initialised_from,
         commits=origin.commit.split("+") if origin.commit else (),
         log=[{"phase": i, "update": 0, **dict(each)} for i, each in enumerate(origin.phases)],

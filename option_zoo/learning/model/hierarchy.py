@@ -73,7 +73,9 @@ class OptionsModel(nn.Module):
 
     def ending_logit(self, obs: Tensor, option: Tensor | None = None) -> Tensor | None:
         """The logit of β, [N, K] or [N]. None where there is nothing to learn."""
-        return None if self.termination is None else self.termination.rows(obs, option)[..., 0]
+        if self.termination is None or self.architecture.termination.duration:
+            return None
+        return self.termination.rows(obs, option)[..., 0]
 
     def termination_probability(self, obs: Tensor) -> Tensor:
         """β(s, ω), [N, K]. Options of fixed length give their mean rate."""

@@ -49,7 +49,7 @@ class Batch:
 
 def action_log_likelihood(model: OptionsModel, high_level: Weights, batch: Batch) -> Tensor:
     """log π(a_t | h_t), [N], with the options summed out."""
-    if model.termination is None:
+    if model.architecture.termination.duration:
         beta = batch.decided[:, None].to(batch.obs).expand(-1, model.count)
     else:
         beta = model.termination_probability(batch.obs).masked_fill(batch.first[:, None], 1.0)

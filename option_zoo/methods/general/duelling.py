@@ -1,84 +1,27 @@
-"""Duelling LayerNorm MLPs side by side (Wang et al., 2016), and their gradient steps.
-
-They are so small that torch would spend three quarters of each step outside the arithmetic, so the
-gradient is written out here. A test checks it against torch's.
-"""
+"""Duelling networks (Wang et al., 2016), whose last output is the state's value."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
 from option_zoo.base import Array
+from option_zoo.methods.perceptrons import Perceptrons, Trace
 
-DECAY = 0.3  # AdamW's.
-
-
-def layer_shapes(members: int, inputs: int, width: int, options: int) -> list[tuple[int, ...]]:
-    """A layer's last column is its bias. The last output is the state's value."""
-    return [(members, b, a + 1) for a, b in pairwise([inputs, width, width, options + 1])]
+DECAY = 0.3
 
 
-class Duelling:
-    """`layers` are views of `flat`, which learning changes. Batches lie along the last axis.
-
-    Hidden layers are kept centred over their outputs, which is half of LayerNorm's work.
-    """
-
+class Duelling(Perceptrons):
     def __init__(self, flat: Array, shapes: Sequence[tuple[int, ...]]) -> None:
-        self.flat, (self._gradient, self._mean, self._square) = flat, np.zeros((3, len(flat)), "f")
-        ends = np.cumsum([np.prod(shape) for shape in shapes])[:-1]
-        self.layers, self.gradients = (
-            list(map(np.reshape, np.split(each, ends), shapes)) for each in (flat, self._gradient)
-        )
-        options, self._steps = shapes[-1][1] - 1, 0
+        super().__init__(flat, shapes, DECAY)
+        options = shapes[-1][1] - 1
         self._duel = np.float32(np.c_[np.eye(options) - 1 / options, np.ones(options)])
-        self._share = np.full((1, shapes[0][1]), 1 / shapes[0][1], np.float32)
 
-    def centre(self, layers: Sequence[Array]) -> None:
-        for each in layers[:-1]:
-            each -= self._share @ each
-
-    def values(self, x: Array, trace: list[tuple[Array, ...]] | None = None) -> Array:
+    def values(self, x: Array, trace: Trace | None = None) -> Array:
         """[members, options, N] from [inputs + 1, N], whose last row is ones."""
-        for layer in self.layers[:-1]:
-            z = layer @ x
-            z *= (gain := 1 / np.sqrt(self._share @ (z * z) + np.float32(1e-5)))
-            if trace is not None:
-                trace.append((x, z, gain))
-            x = np.ones((len(z), z.shape[1] + 1, z.shape[2]), np.float32)
-            np.maximum(z, 0, out=x[:, :-1])
-        if trace is not None:
-            trace.append((x,))
-        return self._duel @ self.layers[-1] @ x
+        return self._duel @ self.layers[-1] @ self.last_hidden(x, trace)
 
     def differentiate(self, x: Array, chosen: Array, target: Array) -> None:
         """Fill `gradients`, for the sum of the members' mean Huber losses. `chosen` is one-hot."""
-        trace: list[tuple[Array, ...]] = []
+        trace: Trace = []
         error = np.minimum(np.maximum(self.values(x, trace) - target, -1), 1)
-        back = self._duel.T @ (error * (chosen / len(target)))
-        for i, (before, *norm) in reversed(list(enumerate(trace))):
-            if norm:
-                z, gain = norm
-                back = self.layers[i + 1][..., :-1].swapaxes(1, 2) @ back
-                back *= z > 0
-                z *= self._share @ (back * z)
-                back -= z
-                back *= gain
-            np.matmul(back, before.swapaxes(-1, -2), out=self.gradients[i])
-        self.centre(self.gradients)
-
-    def descend(self, rate: float, lasso: Array | float) -> None:
-        """A step of AdamW, then of a group lasso, which mutes the inputs that do not matter."""
-        self._steps += 1
-        self._mean += 0.1 * (self._gradient + 1e-20 - self._mean)  # Denormals are very slow.
-        self._square += 1e-3 * (self._gradient * self._gradient + 1e-20 - self._square)
-        size = rate * (1 - 0.999**self._steps) ** 0.5 / (1 - 0.9**self._steps)
-        self.flat *= 1 - rate * DECAY
-        self.flat -= size * self._mean / (np.sqrt(self._square) + 1e-9)
-        self.centre(self.layers)
-        first = self.layers[0]
-        sizes = np.sqrt(self._share @ (first * first) + 1e-20)
-        kept = np.where(sizes > 1e-8, np.maximum(1 - lasso * rate / sizes, 0.5), 1)
-        kept[..., -1] = 1
-        first *= kept
+        self.propagate(trace, self._duel.T @ (error * (chosen / len(target))))

@@ -13,7 +13,7 @@ from option_zoo.rollout.goals import HEADING, KEYS
 from option_zoo.runtime.geometry import MOST_PICKED, Geometry, Vector
 from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.parts import AnyNetwork
-from option_zoo.runtime.spec.spaces import Entry, Field, ObservationSpec
+from option_zoo.runtime.spec.spaces import Entry, Field
 
 SHORT = 4  # Options that read no longer entry than this are taken to have no body.
 LONGEST_LIST = 18  # An entry of up to so many values may be a list of vectors.
@@ -53,7 +53,7 @@ def choose_inputs(
     """
     spec = layout.observation
     seen = episodes.observations[:, : spec.size].astype(np.float64)
-    groups = {name: spec.fields[name] for name in only} or _groups(spec)
+    groups = {name: spec.fields[name] for name in only} or spec.groups()
     spec = spec.replace(fields=spec.fields | groups)
     read = {spec.fields[name].key for name in layout.option_fields}
     sizes = {entry.key: entry.size for entry in spec.entries}
@@ -143,16 +143,6 @@ def _landmarks(x: Array, vectors: Sequence[list[int]], rewards: Array) -> list[V
         if near < 0.25 * spread:
             found.append(Vector(of=at, point=x[paid][:, at].mean(0).tolist(), scale=0.25 * spread))
     return found
-
-
-def _groups(spec: ObservationSpec) -> dict[str, Field]:
-    """The whole observation as fields: those that it has, and new ones for what they leave."""
-    groups = {}
-    for name, run in spec.partition().items():
-        entry = next(e for e in reversed(spec.entries) if spec.offset(e.key) <= run.start)
-        start = run.start - spec.offset(entry.key)
-        groups[name] = Field(key=entry.key, start=start, stop=start + len(run))
-    return groups
 
 
 def _slow(seen: Array, time: Array, hold: int) -> Array:

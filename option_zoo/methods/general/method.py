@@ -20,7 +20,7 @@ from option_zoo.methods.general.values import RUN, OptionValues
 from option_zoo.methods.general.windows import SCALARS, Cutter, Store, as_windows
 from option_zoo.methods.settings import MethodSettings
 from option_zoo.methods.update import Update
-from option_zoo.rollout.episodes import Episodes, join, with_recall
+from option_zoo.rollout.episodes import Episodes, as_seen_by, join
 from option_zoo.rollout.goals import KEYS, Goals
 from option_zoo.rollout.introspection import AnyEnv, time_limit
 from option_zoo.rollout.simulators import width_of
@@ -244,9 +244,7 @@ class QLearner(Learner):
         layout, size = self._layout, self._layout.observation.size
         if episodes.observations.shape[1] == size + layout.recalled:
             return episodes
-        first, final = episodes.observations[:, :size], episodes.final_observations[:, :size]
-        bare = replace(episodes, observations=first, final_observations=final)
-        return with_recall(bare, Hierarchy(layout, self._start.tensors))
+        return as_seen_by(Hierarchy(layout, self._start.tensors), episodes)
 
     def _resume(self, layout: Architecture, state: dict[str, Array]) -> None:
         network: Any = layout.high_level

@@ -3,8 +3,9 @@
 import numpy as np
 
 from option_zoo.base import Array
-from option_zoo.methods.general.duelling import Duelling, layer_shapes
+from option_zoo.methods.general.duelling import Duelling
 from option_zoo.methods.general.windows import Windows
+from option_zoo.methods.perceptrons import layer_shapes
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.runtime.ensemble import Ensemble
 from option_zoo.runtime.geometry import Geometry
@@ -44,7 +45,7 @@ class OptionValues:
         self._noisy = ~own_frame & own_frame.any()
         self._quiet = 16 if feature.trailed else 4  # Velocities leave the rest even less to say.
         self._mutable = np.append(1 - own_frame + self._noisy, 0).astype(np.float32)
-        shapes = layer_shapes(MEMBERS, inputs, width, options)
+        shapes = layer_shapes(MEMBERS, inputs, width, options + 1)
         count = sum(int(np.prod(shape)) for shape in shapes)
         sizes = {"online": count, "average": count, "mean": inputs, "std": inputs}
         sizes |= dict.fromkeys(("centre", "scale", "rounds"), 1)
@@ -55,10 +56,7 @@ class OptionValues:
         self, values: Array, of_body: Array, episodes: Episodes, rng: np.random.Generator
     ) -> None:
         """From the first episodes, and the fields' values in them."""
-        online = self._nets["online"]
-        for layer, gain in zip(online.layers, (1, 1, 0.1), strict=True):
-            layer[:] = rng.uniform(-gain, gain, layer.shape) / layer.shape[2] ** 0.5
-        online.centre(online.layers)
+        self._nets["online"].randomise(rng)
         self.numbers["centre"][:] = episodes.rewards.mean(dtype=np.float64)
         self._normalise(features := self._expand(values))
         if len(episodes) < FEW:  # They show how large a difference is, but not how it varies.

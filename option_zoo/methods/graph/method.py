@@ -39,6 +39,7 @@ class Graph(MethodSettings):
     """Explores a maze, builds a graph of the places that it visits, and plans routes on it."""
 
     name: ClassVar[str] = "graph"
+    specialised: ClassVar[bool] = True
 
     episodes_per_update: PositiveInt = 1
     """The episodes in each batch. For a `VectorEnv`, set it to `num_envs`."""

@@ -206,6 +206,10 @@ class Termination(Part):
         """The steps that every option lasts, if the ending is not learned."""
         return None
 
+    def paced(self, steps: int | None) -> "Termination":
+        """With the same tensors, but ending every so many steps; for None, as it was at first."""
+        raise NotImplementedError
+
     @property
     def nearly_over(self) -> float:
         """A progress at which the next step is likely to end the option."""

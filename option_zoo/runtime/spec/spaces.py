@@ -143,6 +143,15 @@ class ObservationSpec(Schema):
             start = run.stop
         return runs
 
+    def groups(self) -> dict[str, Field]:
+        """The whole observation as fields: those that it has, and new ones for what they leave."""
+        groups = {}
+        for name, run in self.partition().items():
+            entry = next(e for e in reversed(self.entries) if self.offset(e.key) <= run.start)
+            start = run.start - self.offset(entry.key)
+            groups[name] = Field(key=entry.key, start=start, stop=start + len(run))
+        return groups
+
     def describe(self, column: int) -> str:
         """Name a column of the flat observation by its field."""
         for name in self.fields:

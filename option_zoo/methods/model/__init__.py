@@ -1,0 +1,1 @@
+"""Learning a task on top of the skill model, and choosing options in imagination."""

@@ -1,0 +1,61 @@
+"""When events and endings happen, and what they pay."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from option_zoo.base import Array
+from option_zoo.methods.model.measures import Columns
+from option_zoo.methods.model.trees import Tree, fit_tree
+
+
+class Rule(NamedTuple):
+    """It brings the `pay` of its leaf. With the chance `final`, the episode then ends."""
+
+    tree: Tree
+    pay: Array
+    final: float
+
+    def foresee(self, states: list[Array], steps: int) -> tuple[Array, Array]:
+        """The chance that it happens within so many steps that pass these states, and its pay."""
+        chances = (1 - (1 - self.tree.chances) ** (steps / len(states))).astype(np.float32)
+        total, paid = np.zeros((2, states[0].shape[1]), np.float32)
+        for leaves in map(self.tree.leaves, states):
+            first_here = (1 - total) * chances[leaves]
+            total += first_here
+            paid += first_here * self.pay[leaves]
+        return total, paid / total.clip(1e-30)
+
+
+def fit_rules(
+    state: Columns, events: list[Array], ended: Array, surplus: Array
+) -> tuple[list[Rule], Array]:
+    """A rule for each event and a last one for endings, and what they leave of the `surplus` pay.
+
+    `events` flag the first steps, which are the real ones. An ending where an event was due, such
+    as at the last of several goals, counts as that event. With a rule of its own it would get a
+    slightly different edge, and a plan would aim between the two.
+    """
+    trees, finals, flags, alone = [], [], [], ended.copy()
+    for happened in events:
+        real = len(happened)
+        going = np.flatnonzero(~ended[:real] | happened)
+        tree = fit_tree(state.at(going), happened[going])
+        leaves = tree.leaves(state.values)
+        last = alone & (tree.chances[leaves] > 0.5)
+        alone &= ~last
+        counted = last | np.pad(happened & ~ended[:real], (0, len(ended) - real))
+        trees.append(tree)
+        finals.append(last.sum() / max(counted.sum(), 1))
+        flags.append(counted & (leaves == np.arange(len(tree.chances))[:, None]))
+    trees.append(tree := fit_tree(state, alone))
+    flags.append(alone & (tree.leaves(state.values) == np.arange(len(tree.chances))[:, None]))
+    # By regression, since several can happen in one step.
+    design = np.vstack(flags)
+    rows = np.flatnonzero(design.any(0))
+    design = design[:, rows].astype(float)
+    pay = np.linalg.solve(design @ design.T + 1e-3 * np.eye(len(design)), design @ surplus[rows])
+    left = surplus.copy()
+    left[rows] -= pay @ design
+    parts = np.split(pay, np.cumsum(list(map(len, flags))))
+    return list(map(Rule, trees, parts, [*finals, 1.0])), left
