@@ -4,7 +4,7 @@ baselines LEARNER [TASK…]   Makes the runs that benchmarks/results/any-task.cs
                             Stable-Baselines3's ppo, dqn or sac.
 references [TASK…]          Measures the two returns that scores are scaled between.
 heavy                       A sparse goal for antmaze-famp-3opt.
-cost                        Time and memory at 30,000 and at 300,000 steps.
+cost                        Time and memory at 10,000 and 100,000 steps, and on ten times the floor.
 --smoke                     All of them, on tiny budgets.
 """
 
@@ -23,7 +23,7 @@ import option_zoo
 
 SMOKE = sys.argv[1:] == ["--smoke"]
 SEEDS = scoring.SEEDS[:1] if SMOKE else scoring.SEEDS
-STEPS = 120 if SMOKE else scoring.STEPS
+STEPS = 120 if SMOKE else scoring.BASELINE_STEPS
 EPISODES = 1 if SMOKE else scoring.EPISODES
 
 
@@ -72,23 +72,24 @@ def heavy():
         print(f"{seed}: {policy.method}, {result.success_rate:.0%}, {result.mean_return:.0f} steps")
 
 
+def hall(side):
+    """An AntMaze of so many cells a side, with a pillar in every fourth."""
+    cells = np.zeros((side, side), int)
+    cells[1::2, 1::2] = 1
+    maze_map = np.pad(cells, 1, constant_values=1).tolist()
+    return option_zoo.make_env("AntMaze_Large-v5", maze_map=maze_map)
+
+
 def cost():
-    options = option_zoo.load(CHECKPOINT)
-    options.adapt(make("circle"), steps=min(STEPS, 2000), progress=False)  # Leaves the imports out.
-    for task, steps in [*((x, STEPS) for x in list(EXPERTS)[:9]), ("gather", 10 * STEPS)]:
-        env, inside = make(task), [0.0]
-
-        def timed(action, step=env.step, inside=inside):
-            began = time.perf_counter()
-            result = step(action)
-            inside[0] += time.perf_counter() - began
-            return result
-
-        env.step, began = timed, time.perf_counter()
-        options.adapt(env, steps=steps, progress=False)
-        total, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF)
-        ratio, memory = total / inside[0], peak.ru_maxrss / 1024
-        print(f"{task}, {steps}: {total:.1f} s, {ratio:.2f} times env.step, {memory:.0f} MB")
+    options, budget = option_zoo.load(CHECKPOINT), 120 if SMOKE else scoring.STEPS
+    options.adapt(make("circle"), steps=min(budget, 600), progress=False)  # Leaves the imports out.
+    runs = [(x, make(x), times) for x in ("zone", "patrol") for times in (1, 10)]
+    runs += [(f"hall of {side} × {side}", hall(side), 1) for side in (5, 16)]
+    for name, env, times in sorted(runs, key=lambda run: run[2]):
+        began = time.process_time()
+        options.adapt(env, steps=times * budget, method="model", progress=False)
+        seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF)
+        print(f"{name}, {times * budget}: {seconds:.1f} s, {peak.ru_maxrss / 1024:.0f} MB so far")
 
 
 def smoke():

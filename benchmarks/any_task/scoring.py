@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import later_tasks
+import newest_tasks
 import tasks
 
 CLASSES = {
@@ -20,9 +21,13 @@ CLASSES = {
     "follow": later_tasks.Follow,
     "courier": later_tasks.Courier,
     "lane": later_tasks.Lane,
+    "lamps": newest_tasks.Lamps,
+    "guard": newest_tasks.Guard,
+    "pond": newest_tasks.Pond,
 }
-CHECKPOINT = "antmaze-v5-famp-4opt@v1"
-SEEDS, STEPS = (100, 101, 102), 30_000
+CHECKPOINT = "antmaze-v5-famp-4opt@v2"
+SEEDS, STEPS = (100, 101, 102), 10_000
+BASELINE_STEPS = 30_000
 FIRST_SEED, EPISODES = 10_000, 50
 BASELINES = Path(__file__).parents[1] / "results/any-task.csv"
 # The mean returns of those two over the scoring episodes. `references` measures them again.
@@ -39,6 +44,9 @@ REFERENCE = {
     "follow": (29.57, 143.47),
     "courier": (-0.81, 32.43),
     "lane": (-491.47, 157.22),
+    "lamps": (0.32, 20.07),
+    "guard": (-654.15, -125.09),
+    "pond": (-1.19, 11.68),
 }
 
 

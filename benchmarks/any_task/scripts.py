@@ -70,6 +70,20 @@ def _courier(obs):
     return head(obs, obs["customer" if obs["loaded"][0] else "depot"] - obs["achieved_goal"])
 
 
+def _lamps(obs):
+    return head(obs, obs["lamps"].reshape(3, 2)[int(obs["lit"][0])] - obs["achieved_goal"])
+
+
+def _pond(obs):
+    way, pond = (obs[key] - obs["achieved_goal"] for key in ("desired_goal", "pond"))
+    way = way / length(way)
+    aside = pond - (pond @ way) * way
+    if pond @ way > 0 and length(aside) < obs["radius"][0] + 0.4:
+        side = -aside / max(length(aside), 1e-6)
+        return head(obs, way + side * 2 * (obs["radius"][0] + 0.4) / length(pond))
+    return head(obs, way)
+
+
 EXPERTS = {
     "forward": lambda obs: 1,
     "circle": lambda obs: head(obs, _orbit(obs, 4)),
@@ -83,4 +97,7 @@ EXPERTS = {
     "follow": _follow,
     "courier": _courier,
     "lane": lambda obs: head(obs, np.array([1.5 * obs["signal"][0] - obs["achieved_goal"][0], 1])),
+    "lamps": _lamps,
+    "guard": lambda obs: head(obs, obs["gate"] + obs["intruder"]),
+    "pond": _pond,
 }

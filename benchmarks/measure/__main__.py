@@ -14,7 +14,7 @@ BENCHMARKS = Path(__file__).parents[1]
 sys.path += [str(BENCHMARKS / name) for name in ("any_task", "famp_study", "go2", "")]
 
 import jobs  # noqa: E402
-from measurements import AnyTask, Card, Gaits, Plans  # noqa: E402
+from measurements import AnyTask, Card, Gaits, Jobs, Plans  # noqa: E402
 from tables import write_generated  # noqa: E402
 
 import option_zoo  # noqa: E402
@@ -44,12 +44,12 @@ def smoke(measurements, processes):
 
 def main():
     checkpoints = option_zoo.list_models()
-    arguments = parse_arguments([*checkpoints, AnyTask.name, Plans.name, Gaits.name])
+    arguments = parse_arguments([*checkpoints, AnyTask.name, Jobs.name, Plans.name, Gaits.name])
     if arguments.tables:
         write_generated()
         return
     known = [Card(name, arguments.smoke) for name in checkpoints]
-    known += [AnyTask(arguments.smoke), Plans(arguments.smoke)]
+    known += [AnyTask(arguments.smoke), Jobs(arguments.smoke), Plans(arguments.smoke)]
     if arguments.go2_xml:
         known.append(Gaits(arguments.go2_xml, arguments.smoke))
     elif not arguments.names:

@@ -5,9 +5,12 @@ import shutil
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
+from statistics import fmean
 
+import jobs_for_adapting
 import jobs_for_plans
 import protocol as gait_protocol
 import scoring
@@ -95,7 +98,7 @@ class Card:
 
 @dataclass
 class AnyTask:
-    """`adapt`, with nothing but `steps`, on the stock ant's twelve ordinary tasks."""
+    """`adapt` on the stock ant's ordinary tasks: with nothing but `steps`, and by 'general'."""
 
     smoke: bool
     name = "any-task"
@@ -112,21 +115,28 @@ class AnyTask:
         }
 
     def jobs(self):
-        work = {f"{task}, seed {seed}": (task, seed) for task in EXPERTS for seed in scoring.SEEDS}
-        return dict([work.popitem()]) if self.smoke else work
+        cases = product((None, "general"), EXPERTS, scoring.SEEDS)
+        work = {
+            f"{task}, {method or 'default'}, seed {seed}": (task, method, seed)
+            for method, task, seed in cases
+        }
+        return dict([next(iter(work.items()))]) if self.smoke else work
 
-    def run(self, task, seed):
+    def run(self, task, method, seed):
         protocol, env = self.protocol, scoring.make(task)
-        options = option_zoo.load(protocol["checkpoint"])
-        policy = options.adapt(env, steps=protocol["steps"], seed=seed, progress=False)
+        options, began = option_zoo.load(protocol["checkpoint"]), time.process_time()
+        policy = options.adapt(
+            env, steps=protocol["steps"], seed=seed, method=method, progress=False
+        )
+        seconds = round(time.process_time() - began, 1)
         result = policy.evaluate(
             env,
             episodes=protocol["evaluation_episodes"],
             seed=protocol["first_evaluation_seed"],
             deterministic=protocol["deterministic"],
         )
-        mean = round(result.mean_return, 4)
-        return {"task": task, "seed": seed, "method": policy.method, "mean_return": mean}
+        case = {"task": task, "seed": seed, "named": method, "method": policy.method}
+        return case | {"mean_return": round(result.mean_return, 4), "seconds": seconds}
 
     def files(self, outcomes, origin):
         return results_file(self.name, origin, self.protocol, outcomes)
@@ -199,5 +209,51 @@ class Plans:
         protocol = {
             "checkpoint": f"{self.checkpoint}@v{version}",
             "evaluation_episodes": self.episodes,
+        }
+        return results_file(self.name, origin, protocol, outcomes)
+
+
+@dataclass
+class Jobs:
+    """`adapt`, with nothing but `steps`, on an owner's jobs for the Go2, beside rules by hand."""
+
+    smoke: bool
+    name = "go2-jobs"
+    checkpoint = "go2-famp-7opt"
+
+    @property
+    def seeds(self):
+        first = scoring.FIRST_SEED
+        return range(first, first + (1 if self.smoke else scoring.EPISODES))
+
+    def jobs(self):
+        cases = [
+            *product(jobs_for_adapting.JOBS, ADAPTATION_SEEDS),
+            ("patrol", None),
+            ("dock", None),
+        ]
+        work = {f"{job}, {seed or 'rules'}": (job, seed) for job, seed in cases}
+        return dict([next(iter(work.items())), work.popitem()]) if self.smoke else work
+
+    def run(self, job, seed):
+        """With no seed, the rules choose."""
+        make, steps = jobs_for_adapting.JOBS[job]
+        options, env = option_zoo.load(self.checkpoint), make(seed)
+        if seed is None:
+            taken = jobs_for_adapting.by_rule(options, env, self.seeds)
+        else:
+            policy = options.adapt(
+                env, steps=200 if self.smoke else steps, seed=seed, progress=False
+            )
+            act = partial(policy.predict, deterministic=True)
+            taken = jobs_for_adapting.seconds_taken(act, env, self.seeds)
+        mean = round(fmean(taken), 2) if taken else None
+        return {"job": job, "seed": seed, "successes": len(taken), "seconds": mean}
+
+    def files(self, outcomes, origin):
+        protocol = {
+            "checkpoint": f"{self.checkpoint}@v{option_zoo.load(self.checkpoint).version}",
+            "first_evaluation_seed": self.seeds[0],
+            "evaluation_episodes": len(self.seeds),
         }
         return results_file(self.name, origin, protocol, outcomes)
