@@ -20,6 +20,7 @@ CHECKPOINTS = {
     "antmaze-famp-3opt@v1": ANT,
     "antmaze-famp-3opt@v2": ANT,
     "antmaze-famp-3opt@v3": ANT,
+    "antmaze-famp-3opt@v4": ANT,
     "antmaze-v5-famp-4opt@v1": ("AntMaze_UMaze-v5", {}),
     "antmaze-v5-famp-4opt@v2": ("AntMaze_UMaze-v5", {}),
     "fetchblocks-mocher-6opt@v1": ("option_zoo/FetchBlocks-v0", {}),
