@@ -17,7 +17,7 @@ class Errand(gym.Wrapper):
         self.cart = self.env
 
     def reset(self, **arguments):
-        obs, _ = self.env.reset(**arguments)
+        self.env.reset(**arguments)
         self.begin(self.np_random)
         return self.cart._observe() | self.sense(), {}
 
@@ -72,7 +72,7 @@ class Wall(Errand):
 
     def begin(self, rng):
         side = rng.choice([-1, 1])
-        self.cart.place, self.cart.goal = rng.uniform(-0.3, 0.3, (2, 2)) + [(side, 0), (-side, 0)]
+        self.cart.place, self.cart.goal = rng.normal([(side, 0), (-side, 0)], 0.15)
 
     def compute_reward(self, achieved_goal, desired_goal, info):
         return (np.linalg.norm(achieved_goal - desired_goal, axis=-1) < 0.25) * 1.0

@@ -50,9 +50,9 @@ class Scene(Feature):
     """Numbers count from 0 along `fields`, end to end.
 
     It gives the direction and the length of several vectors, and the angles between the first few.
-    They are the way to where the robot would come to rest, from there to each point and `centre`, the ways
-    between points, and the points' velocities over `lag` steps. With a `heading` they are in the
-    body's frame. After those come the turns that are left, the `others`, and places in the world.
+    They lead to where the robot would come to rest, from there to each point and to `centre`, and
+    from point to point. The points' velocities over `lag` steps are among them. With a `heading`
+    they are in the body's frame. Then come the turn that is left, the `others`, and the places.
 
     At each step, the way to the place of rest moves by `gain` toward what the last move implies.
     """

@@ -104,7 +104,9 @@ class Practice(Solver):
 
     def _targets(self, imagined: list[_Decision]) -> tuple[Array, Array]:
         """The value of each state under the network's choices, and each option's advantage."""
-        network, rows, values, advantages = self._network, np.arange(EPISODES), [], []
+        network, rows = self._network, np.arange(EPISODES)
+        values: list[Array] = []
+        advantages = []
         for before, after, rewards, onward, taken in reversed(imagined):
             favoured = network.outputs(before)[1:].argmax(0)
             later = self._level + self._spread * network.outputs(after)[0].reshape(rewards.shape)

@@ -69,7 +69,7 @@ class Quantity:
             short = _Short(fit_formula(*known, target[sample]), own_factors, own_inputs)
             error = np.square(short(factors[:, test], inputs[:, test]) - target[test]).mean()
             if error < CLEARLY * least:
-                least, self._fit = error, short
+                least, self._fit = error, short.__call__
                 self.relative, self.reads_speed = number == 0, bool(own_inputs[-1])
             if least <= enough:
                 break
