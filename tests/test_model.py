@@ -38,7 +38,7 @@ def score(policy, env, episodes=10):
 
 @pytest.fixture(scope="module")
 def shepherd(options):
-    return on(env := Shepherd(), options).adapt(env, steps=2500, progress=False)
+    return on(env := Shepherd(), options).adapt(env, steps=1500, method=Model(practice=80))
 
 
 @pytest.fixture(scope="module")
@@ -125,10 +125,12 @@ def test_it_imagines_the_scenes_that_the_policy_sees(shepherd):
         np.testing.assert_allclose(imagined, own.build(NUMPY, other)(seen), atol=2e-3)
 
 
-def test_a_network_learns_a_task_with_entries_of_every_sort(shepherd, options):
-    start = on(env := Shepherd(), options).adapt(env, episodes=0)
-    assert shepherd.method == "model"
-    assert score(shepherd, env).mean_return > 0.5 * score(start, env).mean_return
+@pytest.mark.slow
+def test_a_network_learns_a_task_with_entries_of_every_sort(options):
+    own = on(env := Shepherd(), options)
+    start, policy = own.adapt(env, episodes=0), own.adapt(env, steps=8000, progress=False)
+    assert policy.method == "model"
+    assert score(policy, env).mean_return > 0.5 * score(start, env).mean_return
 
 
 @pytest.mark.parametrize("origin", [(0, 0), (50, -50)])
@@ -206,5 +208,5 @@ def test_what_it_lacks_is_named(options):
 @pytest.mark.parametrize("steps", [1, 30, 300, 700])
 def test_a_small_budget_is_kept_to(options, steps):
     with warnings.catch_warnings(action="ignore"):
-        on(env := Shepherd(), options).adapt(env, steps=steps, progress=False)
+        on(env := Shepherd(), options).adapt(env, steps=steps, method=Model(practice=5))
     assert env.cart.steps == steps

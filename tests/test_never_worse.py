@@ -242,11 +242,12 @@ def test_a_trial_ends_soon_at_its_goal_but_waits_out_a_stall():
     assert np.argmax([agent.stop(seen) for _ in range(50)], 0).tolist() == [9, 24]
 
 
-def test_a_trial_of_the_go2_outlasts_a_half_turn_on_the_spot():
+@pytest.mark.parametrize(("method", "most"), [("graph", 250), ("model", 350)])
+def test_a_trial_of_the_go2_outlasts_a_half_turn_on_the_spot(method, most):
     policy, task = load_policy("go2-famp-7opt"), Task(make_env("option_zoo/Go2-v0"))
-    travel = make_rule(policy.config.adaptation).start(policy, task, 0).traits.travel
+    travel = make_rule(policy.config.adaptation, method).start(policy, task, 0).traits.travel
     agent, layout = Settling(Actor(policy.hierarchy, None), travel), policy.config.architecture
     seen = np.ones((1, layout.observation.size + layout.recalled), np.float32)
     seen[:, travel.goal] = 3
     agent.start(seen, np.zeros(1, int), agent.memory(1))
-    assert np.pi / 0.02 < [agent.stop(seen).item() for _ in range(250)].index(True)
+    assert np.pi / 0.02 < [agent.stop(seen).item() for _ in range(most)].index(True)

@@ -9,6 +9,7 @@ from curves import ANT, TAXI, Domain
 from saved import ROOT, Curve, Point
 
 import option_zoo
+from option_zoo.storage.zoo import locate
 from option_zoo.training.run.runner import read_plan, run_plan
 
 RUNS = ROOT / "runs/famp-study"
@@ -22,7 +23,7 @@ def folder_of(runs: Path, name: str, seed: int) -> Path:
 
 @dataclass
 class Entry:
-    """`source` is a bundled recipe, or a version in the zoo.
+    """`source` is a recipe, or a version in the zoo.
 
     Seed n trains with n, if there is training to do, and adapts with 100 + n. `shares` names an
     entry and a number of phases, in which this one's training is the same and is not repeated.
@@ -104,7 +105,11 @@ ENTRIES = {
     "taxi planner on options": Entry(TAXI, "taxi-famp-4opt@v2", budgets=FEW),
     "taxi planner on actions": Entry(TAXI, "taxi-famp-4opt@v2", budgets=FEW, primitive=True),
     "ant first-order FAMP": Entry(
-        ANT, "antmaze-famp-3opt", {"phases.3.second_order": False}, (8, 20), shares=("ant FAMP", 2)
+        ANT,
+        str(locate(FLAGSHIP) / "recipe.toml"),
+        {"phases.3.second_order": False},
+        (8, 20),
+        shares=("ant FAMP", 2),
     ),
     "ant MLSH": Entry(ANT, "antmaze-mlsh", budgets=(8, 20)),
     "ant RL2": Entry(ANT, "antmaze-rl2", budgets=(0, 1, 8, 20), seeds=(0,)),

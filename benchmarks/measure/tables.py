@@ -4,6 +4,7 @@ import json
 import re
 from statistics import fmean, stdev
 
+import jobs_for_adapting
 import moc_her_table
 import numpy as np
 import saved as famp_study
@@ -21,8 +22,8 @@ from option_zoo.storage.zoo import locate
 REGION = re.compile(r"(<!-- table: (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
 # A checkpoint, a group of its tasks, a budget, and what the README calls the group.
 HEADLINES = [
-    ("go2-famp-7opt", "U", 30_000, "A U-shaped maze"),
-    ("go2-famp-7opt", "maze", 90_000, "A 6 × 6 maze"),
+    ("go2-famp-7opt", "U", 5000, "A U-shaped maze"),
+    ("go2-famp-7opt", "maze", 15_000, "A 6 × 6 maze"),
     ("antmaze-v5-famp-4opt", "UMaze", 5000, "`AntMaze_UMaze-v5`"),
     ("antmaze-v5-famp-4opt", "Large", 20_000, "`AntMaze_Large-v5`"),
     ("antmaze-famp-3opt", "tasks 9-12", 8, "Four unseen mazes"),
@@ -45,6 +46,16 @@ TASKS = {
     "follow": "Keep near a leader",
     "courier": "Carry parcels",
     "lane": "Run in the signalled lane",
+    "lamps": "Go to the lit lamp",
+    "guard": "Stay between a gate and an intruder",
+    "pond": "Reach a goal past a pond",
+}
+JOBS = {
+    "dock": "Docking",
+    "dock, far origin": "The same, with the origin 50 m off on each axis",
+    "patrol": "Patrolling a square",
+    "patrol, far origin": "The same, with the origin moved",
+    "maze": "A 6 × 6 maze, with no map",
 }
 CONDITIONS = {
     "plain": "Undisturbed",
@@ -102,10 +113,33 @@ def headlines():
 def any_task():
     results, rows = read("any-task"), []
     for task, aim in TASKS.items():
-        runs = [run for run in results["runs"] if run["task"] == task]
-        scores = [scoring.score(run["mean_return"], task) for run in runs]
-        rows.append([f"`{task}`", aim, spread(scores, 2)])
-    return table(["Task", "Aim", "Score"], rows, measured("any-task", results))
+        default, general = (
+            [run for run in results["runs"] if (run["task"], run["named"]) == (task, named)]
+            for named in (None, "general")
+        )
+        chosen = ", ".join(f"`{name}`" for name in dict.fromkeys(run["method"] for run in default))
+        default_score, general_score = (
+            spread([scoring.score(run["mean_return"], task) for run in runs], 2)
+            for runs in (default, general)
+        )
+        seconds = f"{max(run['seconds'] for run in default):.0f} s"
+        rows.append([f"`{task}`", aim, default_score, chosen, seconds, general_score])
+    header = ["Task", "Aim", "Score", "Chosen method", "Longest run", "`general` alone"]
+    return table(header, rows, measured("any-task", results))
+
+
+def owners_jobs():
+    results, rows = read("go2-jobs"), []
+    for job, label in JOBS.items():
+        runs = [run for run in results["runs"] if run["job"] == job]
+        cells = [
+            ", ".join(f"{run['successes']} ({run['seconds'] or 0:.1f} s)" for run in own)
+            for own in ([x for x in runs if x["seed"]], [x for x in runs if not x["seed"]])
+        ]
+        rows.append([label, f"{jobs_for_adapting.JOBS[job][1]:,}", *cells])
+    episodes = results["protocol"]["evaluation_episodes"]
+    header = ["Job", "Steps", f"Successes in {episodes} (mean time), by seed", "Rules by hand"]
+    return table(header, rows, measured("go2-jobs", results))
 
 
 def gaits():
@@ -184,6 +218,7 @@ TABLES = {
     for each in (
         headlines,
         any_task,
+        owners_jobs,
         plans,
         gaits,
         any_task_baselines,

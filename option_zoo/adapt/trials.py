@@ -152,7 +152,7 @@ class Trials:
         if start_failed and elsewhere >= FEW:  # A few hard goals do not outweigh those successes.
             return gain.mean >= -2 * gain.error
         if start_failed or unproved:
-            return gain.mean >= -gain.error / 2
+            return gain.mean > -gain.error / 2 or (gain.mean == 0 and elsewhere > 0)
         if gain.episodes == 1 and gain.mean > gain.error:  # One episode may have been luck.
             better = sum(each.total > before[0].total for each in self._latest)
             return True if 2 * better > max(len(self._latest), 2) else None

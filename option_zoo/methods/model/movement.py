@@ -71,13 +71,13 @@ class Movement:
             self._wobble = float(np.median(rest)) / RAYLEIGH_MEDIAN
 
     def _able(self, steps: Steps) -> Array:
-        """Flags for all steps but those of a robot that never got away again, as on its back."""
+        """Flags for all steps but those of a robot that stalled for good, as on its back."""
         able, skills = np.ones(len(steps.episode), bool), self._skills
         for rows in np.split(np.arange(len(able)), np.flatnonzero(np.diff(steps.episode)) + 1):
             path = steps.after.position[rows]
             away = np.flatnonzero(abs(path - path[-1]) > radius_of(skills))
             last = rows[away[-1] + 1 if len(away) else 0 :]
-            able[last] = len(last) < patience(skills) * skills.hold
+            able[last[patience(skills) * skills.hold :]] = False
         return able
 
     def _map(self, bumps: Bumps, visited: Array) -> None:

@@ -1,6 +1,6 @@
 """The states that the method imagines, and how the skill model moves the robot among them."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ class Scenes:
         return Scenes(*(each[rows] for each in self.parts()))
 
     def parts(self) -> list[Array]:
-        return [getattr(self, field.name) for field in fields(self)]
+        return list(vars(self).values())
 
     def with_(self, **parts: Array) -> "Scenes":
         return replace(self, **parts)

@@ -18,6 +18,7 @@ CELL, DEPTH, WIDTH = 0.7, 1.6, 1.5
 STALLED = 8  # Decisions.
 MARGIN = 4  # Cells round all that has been seen.
 FEW_TRIPS, TRIPS = 2, 0.01  # So many bumps, and one in this share of moves, may be trips.
+TOUCHING = 0.3  # The place of the bump itself counts for this share of a sign.
 AHEAD = 3  # A wall is so many times surer straight ahead of a bump.
 # Added to the 1 of open floor: for each sign of a wall, beside one, and for the unknown.
 WALL_COST, NEAR_COST, UNKNOWN_COST, BESIDE_COST = 15.0, 8.0, 2.0, 30.0
@@ -110,6 +111,7 @@ class Ground:
             np.add.at(self._hits, cells, weight)
         self._hits *= ~self._visited
         self._walls = self._hits > 0
+        np.add.at(self._hits, self.cells(bumps.places), TOUCHING)
 
     def cells(self, places: Array) -> tuple[Array, Array]:
         own = (places - self._origin) / self.cell
