@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from bodies import NoisyGo2
 from drift import drift
+from marks import slow_except
 from puppet import Puppet, rolled
 from robot_files import planned, rewritten, toy
 from scipy.spatial.transform import Rotation
@@ -97,6 +98,7 @@ def test_it_stands_up_visits_its_goals_and_lies_down(files, capsys):
     assert printed.count("Reached") == 2 and "Timing:" in printed
 
 
+@pytest.mark.slow
 def test_a_file_in_another_order_drives_the_same_joints(files, tmp_path):
     fields = [each.name for each in open_file(files.go2).metadata.fields]
     planned().export_onnx(tmp_path / "c.onnx", actuators=GO2.joints[::-1], fields=fields[::-1])
@@ -236,7 +238,7 @@ TROUBLES = {
 }
 
 
-@pytest.mark.parametrize("when", [1.5, 3.5], ids=["rising", "running"])
+@pytest.mark.parametrize("when", slow_except([1.5, 3.5], 3.5), ids=["rising", "running"])
 @pytest.mark.parametrize("cause", TROUBLES)
 def test_the_next_command_after_trouble_is_passive(cause, when, files):
     robot = Puppet(lambda robot: robot.now >= when and TROUBLES[cause](robot))

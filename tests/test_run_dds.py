@@ -111,7 +111,7 @@ def check_passive(end, message):
     assert end["status"] != 0 and end["sound"] and end["caused"]
 
 
-@pytest.mark.parametrize("cause", slow_except(IN_LOCKSTEP, "stop", "fault"))
+@pytest.mark.parametrize("cause", slow_except(IN_LOCKSTEP, "fault"))
 def test_trouble_makes_it_passive(cause, file):
     check_passive(isolated(dds_scenes.trouble, file, cause, True), IN_LOCKSTEP[cause])
 

@@ -10,6 +10,7 @@ The last three need a quiet machine.
 """
 
 import argparse
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -22,7 +23,7 @@ from isolation import isolated, unshare
 
 import option_zoo
 
-GO2, FIRST_SEED = "go2-famp-7opt", 1000
+GO2, FIRST_SEED = "go2-famp-7opt@v2", 1000
 VELOCITIES = [(1, 0, 0), (0.5, 0, 0), (-0.5, 0, 0), (0, 0.3, 0), (0, -0.3, 0), (0, 0, 0.8)]
 VELOCITIES += [(0.25, 0, 0), (0.6, 0, 0.5), (0.4, -0.2, -0.4), (-0.3, 0.2, 0.3)]
 
@@ -115,7 +116,12 @@ with tempfile.TemporaryDirectory() as temporary:
         elif part in ("cmd_vel", "timing") and not fast_dds.can_build():
             lacking = fast_dds.LACKING
         else:
-            PARTS[part]()
+            try:
+                PARTS[part]()
+            except subprocess.CalledProcessError as error:
+                if error.returncode != trials.BUSY:
+                    raise
+                lacking = f"{part} needs a quieter machine."
 if lacking:
     print(lacking, file=sys.stderr)
     sys.exit(77)

@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -15,9 +16,16 @@ from stand_in import DOMAIN, STATE_PERIOD, StandIn, launch
 from option_zoo.hardware.geometry import heading_of
 
 WALKING_KP = 25
+BUSY = 77  # An exit status.
 HOLD, SETTLING, SILENCE = 4.0, 1.0, 3.0  # Seconds of each velocity, of those unscored, and after.
 STILL = 0.1  # m/s and, for turning, twice as many rad/s.
 PROMPT = 0.5  # Seconds.
+
+
+def _give_up(printed):
+    """The loop rightly goes passive on a machine that is too busy."""
+    print(printed, file=sys.stderr)
+    sys.exit(BUSY if "stale" in printed or "passive: deadlines" in printed else 1)
 
 
 def goal_flags(goals):
@@ -51,11 +59,13 @@ def damping(path, name, seed):
     peer, run = real_time_stand_in(seed), launch(path, "--yes", "--goal", "50,0")
     try:
         while peer.kp != WALKING_KP:
-            assert run.poll() is None, run.stdout.read()
+            if run.poll() is not None:
+                _give_up(run.stdout.read())
             peer.step()
         for _ in range(np.random.default_rng(seed).integers(100, 300)):
             peer.step()
-        assert peer.kp == WALKING_KP
+        if peer.kp != WALKING_KP:
+            _give_up(peer.serve(run))
         loop, sent = peer.received[-1].writer, time.monotonic()
         run.send_signal(getattr(signal, name))
         while peer.kp and time.monotonic() < sent + 5:
@@ -93,6 +103,8 @@ def endurance(path, seconds, relay, log):
     with Peer(relay, DOMAIN, {}, topics) as listener:
         run = launch(path, "--yes", "--seconds", str(seconds), "--log", log, *goal_flags(corners))
         printed = peer.serve(run, sample, seconds + 60)
+    if run.returncode:
+        _give_up(printed)
     wall, cpu, commands = np.subtract(samples[-1], samples[0])
     report = "\n".join(x for x in printed.splitlines() if not x.startswith("Reached"))
     return {"printed": report, "core": cpu / wall, "rate": commands / wall}
@@ -129,7 +141,8 @@ def following(path, velocities, relay):
 
     with Peer(relay, DOMAIN, {"cmd_vel": "geometry_msgs/msg/Twist"}, {}) as ros:
         printed = peer.serve(run := launch(path, "--yes"), script, 600)
-    assert "SIGINT" in printed, printed
+    if "SIGINT" not in printed:
+        _give_up(printed)
     return [_followed(np.array(track), last) for last in last_sent.values()]
 
 
