@@ -6,7 +6,7 @@ from pathlib import Path
 
 import curves
 from curves import ANT, TAXI, Domain
-from saved import ROOT, Curve, Point
+from saved import FLAGSHIP, ROOT, Curve, Point
 
 import option_zoo
 from option_zoo.storage.zoo import locate
