@@ -13,7 +13,7 @@ from option_zoo import OptionZooError, evaluate_onnx, load_policy
 from option_zoo.methods import Model
 from option_zoo.methods.model.formula import fit_formula
 from option_zoo.methods.model.measures import Columns
-from option_zoo.methods.model.rules import fit_rules
+from option_zoo.methods.model.rules import fit_rules, surprises
 from option_zoo.methods.model.scenes import decided, speeds, steps_of
 from option_zoo.methods.model.trees import fit_tree
 from option_zoo.rollout.episodes import Episodes, as_seen_by
@@ -79,6 +79,13 @@ def test_an_ending_in_place_of_an_event_shares_its_rule():
     chances, pay = jump.foresee([np.array([[0.01, 0.5]])], 4)
     assert chances.tolist() == [1, 0] and pay[0] == pytest.approx(3, abs=0.01)
     assert abs(left).max() < 0.01
+
+
+def test_endings_that_were_only_learned_by_heart_are_surprises():
+    state = Columns(np.random.default_rng(0).random((6, 3000), np.float32), np.ones(6, bool))
+    for ended, count in ((state.values[2] < 0.004, 0), (np.arange(3000) % 500 == 499, 6)):
+        rules, _ = fit_rules(state, [], ended, np.zeros(3000))
+        assert surprises(rules, state.values[:, ended], 5) == count
 
 
 def test_a_decision_is_the_sum_of_its_steps(options):

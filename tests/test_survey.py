@@ -111,3 +111,7 @@ def test_a_finished_run_is_extended_by_the_phase(tmp_path):
     assert second.skills.moves[0][0] > 0.9 > -0.9 > second.skills.moves[1][0]
     assert second.provenance.phases[0] == first.config.provenance.phases[0]
     assert second.provenance.steps == whole.provenance.steps
+    other = train(
+        recipe, tmp_path / "other", extend=before, overrides={"adaptation.method": "model"}
+    )
+    assert other.config.adaptation.method == "model"

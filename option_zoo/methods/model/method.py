@@ -96,10 +96,8 @@ class Modeller(Learner):
 
     @property
     def traits(self) -> Traits:
-        goals, response = (
-            self._record.goals,
-            max(patience(self._skills) // 4, 3) * self._skills.hold,
-        )
+        goals = self._record.goals
+        response = max(patience(self._skills) // 4, 3) * self._skills.hold
         return Traits(
             Model.name,
             self._settings.episodes_per_update or self._width,
@@ -161,11 +159,9 @@ class Modeller(Learner):
         return replace(self._policy or Update(policy.high_level_weights()), doubt=self._doubt)
 
     def _fit(self) -> None:
-        steps, new, self._fitted = (
-            self._record.steps,
-            self._record.steps - self._fitted,
-            self._record.steps,
-        )
+        steps = self._record.steps
+        new = steps - self._fitted
+        self._fitted = steps
         sure = steps >= (RANDOM_STEPS if self._from_logs else VERDICT)
         try:
             world = self._fitted_world(new)

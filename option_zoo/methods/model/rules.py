@@ -8,6 +8,9 @@ from option_zoo.base import Array
 from option_zoo.methods.model.measures import Columns
 from option_zoo.methods.model.trees import Tree, fit_tree
 
+SURPRISING = 0.5  # A chance within a decision that is lower than this.
+LEAST_CASES = 3  # A leaf with fewer endings has only learned them by heart.
+
 
 class Rule(NamedTuple):
     """It brings the `pay` of its leaf. With the chance `final`, the episode then ends."""
@@ -59,3 +62,15 @@ def fit_rules(
     left[rows] -= pay @ design
     parts = np.split(pay, np.cumsum(list(map(len, flags))))
     return list(map(Rule, trees, parts, [*finals, 1.0])), left
+
+
+def surprises(rules: list[Rule], at_endings: Array, steps: int) -> int:
+    """How many of the endings in these states no rule accounts for."""
+    *of_events, of_endings = rules
+    leaves = of_endings.tree.leaves(at_endings)
+    chances = of_endings.foresee([at_endings], steps)[0] * (
+        np.bincount(leaves)[leaves] >= LEAST_CASES
+    )
+    for rule in of_events:
+        chances = np.maximum(chances, rule.foresee([at_endings], steps)[0])
+    return int(np.count_nonzero(chances < SURPRISING))

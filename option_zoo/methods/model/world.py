@@ -10,7 +10,7 @@ from option_zoo.methods.model.events import events_of
 from option_zoo.methods.model.measures import Measures
 from option_zoo.methods.model.movement import Draws, Movement
 from option_zoo.methods.model.quantities import Quantity, Step
-from option_zoo.methods.model.rules import fit_rules
+from option_zoo.methods.model.rules import fit_rules, surprises
 from option_zoo.methods.model.scenes import Scenes, Steps, window_sums
 from option_zoo.methods.model.sorting import Sorted
 from option_zoo.methods.model.walls import scatter
@@ -21,7 +21,6 @@ from option_zoo.runtime.spec.skills import SkillModel
 MOST_UNEXPLAINED, MOST_IF_IGNORING, MOST_SURPRISES = 0.15, 0.05, 2
 MOST_ERRATIC = 0.1  # The share of a gauge's squared changes that may be left unexplained.
 STEADY = 0.2  # Strides. Moves that scatter more say little about the speed at each step.
-SURPRISING = 0.5  # A chance of ending, within a decision, that is lower than this.
 SHARED_LUCK = 0.618  # Turns one uniform draw into one for each event.
 
 
@@ -89,9 +88,7 @@ class World:
         rules, self._errors = fit_rules(state, happened, steps.ended, self.reward.errors)
         *self._rules, self._ending = rules
         self._conditional = any(rule.tree.inputs for rule in rules)
-        at_ends = state.values[:, steps.ended]
-        chances = np.max([rule.foresee([at_ends], self.skills.hold)[0] for rule in rules], 0)
-        self._surprises = np.count_nonzero(chances < SURPRISING)
+        self._surprises = surprises(rules, state.values[:, steps.ended], self.skills.hold)
         self.eventless = not np.ptp(steps.rewards) and not steps.ended.any()
         quantities = self.reward, *self._gauges.values()
         self.relative = all(each.relative for each in quantities) and all(
