@@ -218,6 +218,17 @@ def test_one_lucky_episode_does_not_replace_a_start_that_earns_something():
     assert trials.favour_new()
 
 
+def test_the_successes_of_a_light_explorer_settle_a_tie_but_excuse_no_failure():
+    won, lost = Outcome(1, True), Outcome(0, False)
+    trials = Trials(1, None)
+    trials.start, trials.new = {0: won}, {0: won}
+    assert not trials.favour_new()
+    trials.see_learners([won] * 3)
+    assert trials.favour_new()
+    trials.new[0] = lost
+    assert not trials.favour_new()
+
+
 def test_trials_run_in_a_vector_environment_within_its_budget():
     envs = gym.vector.SyncVectorEnv([lambda: Point(size=2, radius=0.3)] * 3)
     start = expert(envs.envs[0])

@@ -13,6 +13,7 @@ from tiny_goals import Point, compass
 from option_zoo import OptionZooError, evaluate_onnx, load_policy
 from option_zoo.learning.model.ops import ops_like
 from option_zoo.planning.ros_map import read_map
+from option_zoo.planning.values import against_stalling
 from option_zoo.runtime.features import Select
 from option_zoo.runtime.interpolation import Lattice
 from option_zoo.runtime.ops import NUMPY
@@ -254,3 +255,9 @@ def test_changing_option_earns_no_progress_for_free(options):
     env = Cart(trip=[(0, 0), (2, 1)])
     final = positions(options.plan(env, reward=progress), env)[:, -1]
     assert np.linalg.norm(final - (2, 1), axis=1).max() < 0.2
+
+
+def test_standing_does_not_win_between_knots_as_the_second_choice_of_both(options):
+    knots = np.array([[-10, 0, -60, -99, -99, -99, -99], [-10, -60, 0, -99, -99, -99, -99]], "f")
+    assert knots.mean(0).argmax() == 0
+    assert against_stalling(knots, options.config.skills).mean(0).argmax() != 0

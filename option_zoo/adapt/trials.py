@@ -146,9 +146,8 @@ class Trials:
         start_failed = any(each.success is False for each in before)
         # A few easy goals may hide the start's failures, so a tie in them is no reason to keep it.
         elsewhere = sum(bool(each.success) for each in self._latest)
-        repeated = len(after) >= FEW or elsewhere > 1
-        able = repeated and all(each.success for each in after)
-        unproved = able and len(after) < MOST_PAIRS - 2
+        repeated = FEW <= len(after) < MOST_PAIRS - 2 or elsewhere > 1
+        unproved = repeated and all(each.success for each in after)
         if start_failed and elsewhere >= FEW:  # A few hard goals do not outweigh those successes.
             return gain.mean >= -2 * gain.error
         if start_failed or unproved:

@@ -18,6 +18,7 @@ from option_zoo.planning.values import (
     Poses,
     Space,
     advantages,
+    against_stalling,
     over_a_floor,
     round_a_goal,
     sharpened,
@@ -78,7 +79,10 @@ def plan(config: Config, hierarchy: Hierarchy, job: Job) -> tuple[Config, Hierar
         reward = UsersReward(job.reward, skills, spec, roles)
         space = _space_for(reward, skills, roles, job.bounds)
         pay = partial(reward.of_decision, space.poses)
-    tensors["high_level.weight_0"] = _logits(advantages(space, skills, pay))[None]
+    logits = _logits(advantages(space, skills, pay))
+    # The reward for being at a goal is shaped so that standing anywhere else is already poor.
+    logits = logits if job.reward is None else against_stalling(logits, skills)
+    tensors["high_level.weight_0"] = logits[None]
     layout = hierarchy.architecture.replace(
         observation=spec,
         termination=FixedLength(steps=skills.hold),

@@ -16,6 +16,7 @@ DISCOUNT = 0.99  # For each decision.
 MOST_SWEEPS, SETTLED = 300, 1e-4
 # The logit that an option loses by earning less than the best, for a typical difference.
 SHARPNESS = 100.0
+STALLING = 8  # The decisions for which an option that goes nowhere is charged.
 # Four draws of a move's three errors, with the right means and covariances.
 DRAWS = np.array([(1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)])
 
@@ -137,3 +138,12 @@ def sharpened(advantages: Array) -> Array | None:
     """
     typical = np.quantile(-advantages.min(1), 0.9)
     return (advantages * (SHARPNESS / typical)).astype(np.float32) if typical > 0 else None
+
+
+def against_stalling(logits: Array, skills: SkillModel) -> Array:
+    """An option that goes nowhere is chosen again for ever, so it loses more than one decision.
+
+    Otherwise it could win between knots, as everyone's second choice.
+    """
+    idle = (abs(np.array(skills.moves)) <= skills.spreads).all(1)
+    return logits * np.where(idle, STALLING, 1).astype(np.float32)

@@ -24,6 +24,7 @@ from option_zoo.planning.values import (
     HEADINGS,
     Poses,
     Space,
+    against_stalling,
     iterated,
     over_a_floor,
     round_a_goal,
@@ -60,12 +61,13 @@ def _feature(world: World, roles: Roles) -> RestingPose:
 def _imagined(world: World, scenes: Scenes, scatter: float) -> Outcomes:
     count, outcomes = len(scenes), []
     world = world.with_movement(world.movement.unmeasured(scatter * world.skills.stride))
-    draws = [
-        Draws(np.tile(normal[:, None], count), np.zeros((4, count)), np.full((3, count), uniform))
-        for normal, uniform in zip(
-            DRAWS.astype("f"), np.arange(1, 8, 2, dtype="f") / 8, strict=True
+    draws = []
+    for normal, share in zip(DRAWS.astype("f"), np.arange(1, 8, 2) / 8, strict=True):
+        # Events turn out alike in all draws, or an option would seem to pick its own luck.
+        events = np.array([share, share, 0.5], "f")
+        draws.append(
+            Draws(*(np.tile(x[:, None], count) for x in (normal, 0 * DRAWS[:, 0], events)))
         )
-    ]
     for option, coast in enumerate(world.skills.coasts.astype(np.float32)):
         at_speed = scenes.with_(coast=np.tile(coast, (count, 1)))
         outcomes.append([world.imagine(at_speed, np.full(count, option), each) for each in draws])
@@ -76,7 +78,9 @@ class _Table(Solver):
     def __init__(self, roles: Roles, discount: float) -> None:
         self._roles, self._discount, self._values = roles, discount, np.zeros(0)
 
-    def _solved(self, space: Space, outcomes: Outcomes, poses: Callable[[Scenes], Poses]) -> Update:
+    def _solved(
+        self, world: World, space: Space, outcomes: Outcomes, poses: Callable[[Scenes], Poses]
+    ) -> Update:
         rewards, moves = [], []
         for own in outcomes:
             rewards.append(np.mean([x.pay + x.ending * x.last_pay for x in own], 0))
@@ -90,6 +94,7 @@ class _Table(Solver):
         advantages = (worth - self._values).T
         logits = sharpened(advantages)
         weights = np.sign(advantages) if logits is None else logits
+        weights = against_stalling(weights, world.skills)
         return Update({"weight_0": weights[None]}, network=space.lattice, chooser=Plain())
 
 
@@ -164,7 +169,7 @@ class FloorTable(_Table):
             position = scenes.position.astype(complex) + world.entries.centre
             return Poses(position, scenes.heading, 0 * position, scenes.goal_heading)
 
-        return self._solved(space, outcomes, poses)
+        return self._solved(world, space, outcomes, poses)
 
 
 class GoalTable(_Table):
@@ -189,7 +194,7 @@ class GoalTable(_Table):
         scenes.points[:, self._point] = space.poses.goal
         scenes.goal_heading[:] = space.poses.goal_heading
         outcomes = _imagined(world.with_movement(world.movement.on_open_floor()), scenes, 0)
-        self._on_open_floor = self._solved(space, outcomes, self._poses)
+        self._on_open_floor = self._solved(world, space, outcomes, self._poses)
 
     def _poses(self, scenes: Scenes) -> Poses:
         goal = scenes.points[:, self._point]
