@@ -135,8 +135,8 @@ def test_it_imagines_the_scenes_that_the_policy_sees(shepherd):
 @pytest.mark.slow
 def test_a_network_learns_a_task_with_entries_of_every_sort(options):
     own = on(env := Shepherd(), options)
-    start, policy = own.adapt(env, episodes=0), own.adapt(env, steps=8000, progress=False)
-    assert policy.method == "model"
+    start = own.adapt(env, episodes=0)
+    policy = own.adapt(env, steps=8000, method=Model(practice=400))
     assert score(policy, env).mean_return > 0.5 * score(start, env).mean_return
 
 
