@@ -127,7 +127,8 @@ def test_a_function_imports_our_modules_only_to_put_off_a_heavy_library(monkeypa
     graph = grimp.build_graph(
         "option_zoo", "training", include_external_packages=True, cache_dir=None
     )
-    heavy, found = {"torch", "mujoco", "onnx", "matplotlib", "huggingface_hub"}, set()
+    heavy = {"torch", "mujoco", "onnx", "matplotlib", "huggingface_hub", "cyclonedds"}
+    found = set()
     for path in [*ROOT.glob("option_zoo/**/*.py"), *ROOT.glob("training/**/*.py")]:
         functions = (
             n for n in ast.walk(ast.parse(path.read_bytes())) if isinstance(n, ast.FunctionDef)
