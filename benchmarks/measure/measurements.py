@@ -35,6 +35,14 @@ def results_file(name, origin, protocol, runs):
     return {SAVED / f"{name}.json": f"{json.dumps(data, indent=1)}\n".encode()}
 
 
+def seeded_protocol(checkpoint, seeds):
+    return {
+        "checkpoint": f"{checkpoint}@v{option_zoo.load(checkpoint).version}",
+        "first_evaluation_seed": seeds[0],
+        "evaluation_episodes": len(seeds),
+    }
+
+
 @dataclass
 class Card:
     """`option-zoo benchmark` of a checkpoint's newest version: a job for each task and seed."""
@@ -167,11 +175,7 @@ class Gaits:
         return {"condition": name, "falls": int(figures["falls"]), "velocities": velocities}
 
     def files(self, outcomes, origin):
-        protocol = {
-            "checkpoint": f"{self.checkpoint}@v{option_zoo.load(self.checkpoint).version}",
-            "first_evaluation_seed": self.seeds[0],
-            "evaluation_episodes": len(self.seeds),
-        }
+        protocol = seeded_protocol(self.checkpoint, self.seeds)
         return results_file(self.name, origin, protocol, outcomes)
 
 
@@ -251,9 +255,5 @@ class Jobs:
         return {"job": job, "seed": seed, "successes": len(taken), "seconds": mean}
 
     def files(self, outcomes, origin):
-        protocol = {
-            "checkpoint": f"{self.checkpoint}@v{option_zoo.load(self.checkpoint).version}",
-            "first_evaluation_seed": self.seeds[0],
-            "evaluation_episodes": len(self.seeds),
-        }
+        protocol = seeded_protocol(self.checkpoint, self.seeds)
         return results_file(self.name, origin, protocol, outcomes)

@@ -72,7 +72,8 @@ class Choosing(Learner):
             seen = join([as_seen_by(self._start.hierarchy, each) for each in self._seen])
             change, reason = self._tried(self._start, seen)
             change = change and Update.to(change.applied(self._start.hierarchy))
-        steps, count = (sum(map(len, x)) for x in ([y.rewards for y in self._seen], self._seen))
+        count = sum(map(len, self._seen))
+        steps = sum(len(each.rewards) for each in self._seen)
         if not self._waiting or (count >= PROBATION_EPISODES and steps >= self.traits.probation):
             self._waiting, self._seen = [], []
         assert change is not None

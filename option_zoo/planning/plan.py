@@ -20,12 +20,12 @@ from option_zoo.planning.values import (
     advantages,
     against_stalling,
     over_a_floor,
+    resting_pose,
     round_a_goal,
     sharpened,
 )
 from option_zoo.runtime.choosers import Plain
 from option_zoo.runtime.hierarchy import Hierarchy, prefixed
-from option_zoo.runtime.poses import RestingPose
 from option_zoo.runtime.spec.config import Config
 from option_zoo.runtime.spec.parts import Chooser
 from option_zoo.runtime.spec.skills import SkillModel
@@ -73,7 +73,7 @@ def plan(config: Config, hierarchy: Hierarchy, job: Job) -> tuple[Config, Hierar
             reach = DISTANCES[-1] * skills.stride
             chooser, own = map_chooser(read_map(job.walls), _clearance(job, skills), reach, roles)
             tensors |= prefixed(chooser.kind, own)
-        space = round_a_goal(_feature(skills, roles), DISTANCES * skills.stride)
+        space = round_a_goal(resting_pose(skills, roles), DISTANCES * skills.stride)
         pay = partial(at_goal, skills, space.poses, roles.goal_heading is not None)
     else:
         reward = UsersReward(job.reward, skills, spec, roles)
@@ -109,10 +109,6 @@ def _clearance(job: Job, skills: SkillModel) -> float:
     return float(clearance)
 
 
-def _feature(skills: SkillModel, roles: Roles) -> RestingPose:
-    return RestingPose(**roles._asdict(), coasts=skills.coasts.tolist(), lags=skills.lags)
-
-
 def _logits(advantages: Array) -> Array:
     if (logits := sharpened(advantages)) is None:
         raise OptionZooError(
@@ -131,7 +127,7 @@ def _space_for(reward: UsersReward, skills: SkillModel, roles: Roles, bounds: An
     after = now.moved(rng.normal(0, 1, (3, 1000)) * abs(np.array(skills.moves)).max(0)[:, None])
     rewards = reward.of_step(now, after)
     if not reward.read & {roles.goal, roles.goal_heading}:
-        feature = _feature(skills, roles._replace(goal=None, goal_heading=None))
+        feature = resting_pose(skills, roles._replace(goal=None, goal_heading=None))
         return over_a_floor(feature, *_floor_knots(skills, bounds))
     if bounds is not None:
         raise OptionZooError("bounds has no meaning for a reward that reads the goal.")
@@ -145,7 +141,7 @@ def _space_for(reward: UsersReward, skills: SkillModel, roles: Roles, bounds: An
             "adapt."
         )
     distances = np.linspace(0, FLOOR * skills.stride, MOST_KNOTS)
-    return round_a_goal(_feature(skills, roles), distances)
+    return round_a_goal(resting_pose(skills, roles), distances)
 
 
 def _carried(shift: complex, turn: float, poses: Poses) -> Poses:

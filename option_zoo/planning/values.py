@@ -7,6 +7,7 @@ import numpy as np
 import scipy  # It loads each of its parts at their first use.
 
 from option_zoo.base import Array
+from option_zoo.planning.roles import Roles
 from option_zoo.runtime.interpolation import Lattice
 from option_zoo.runtime.ops import NUMPY
 from option_zoo.runtime.poses import RestingPose, pseudo_angle
@@ -77,6 +78,10 @@ def _angle_knots(angles: Array) -> Array:
 
 def _every(*axes: Array) -> list[Array]:
     return [each.ravel() for each in np.meshgrid(*axes, indexing="ij")]
+
+
+def resting_pose(skills: SkillModel, roles: Roles) -> RestingPose:
+    return RestingPose(**roles._asdict(), coasts=skills.coasts.tolist(), lags=skills.lags)
 
 
 def round_a_goal(feature: RestingPose, distances: Array) -> Space:

@@ -27,11 +27,11 @@ from option_zoo.planning.values import (
     against_stalling,
     iterated,
     over_a_floor,
+    resting_pose,
     round_a_goal,
     sharpened,
 )
 from option_zoo.runtime.choosers import Plain
-from option_zoo.runtime.poses import RestingPose
 from option_zoo.runtime.terrain import Terrain
 
 MOST_CELLS, MOST_KNOTS = 10_000, 900
@@ -50,12 +50,6 @@ Outcomes = list[list[Outcome]]  # For each option, equally likely ones.
 
 def _pairs(places: Array) -> Array:
     return np.column_stack([places.real, places.imag])
-
-
-def _feature(world: World, roles: Roles) -> RestingPose:
-    return RestingPose(
-        **roles._asdict(), coasts=world.skills.coasts.tolist(), lags=world.skills.lags
-    )
 
 
 def _imagined(world: World, scenes: Scenes, scatter: float) -> Outcomes:
@@ -143,7 +137,7 @@ class FloorTable(_Table):
         sides, cells = high - low, MOST_CELLS / (len(HEADINGS) if self._roles.heading else 1)
         spacing = max(SPACING * stride, (sides.prod() / cells) ** 0.5, sides.max() / MOST_KNOTS)
         knots = map(np.linspace, low, high, np.ceil(sides / spacing).astype(int) + 1)
-        space = over_a_floor(_feature(world, self._roles), *knots)
+        space = over_a_floor(resting_pose(world.skills, self._roles), *knots)
         scenes = world.steps.before[np.zeros(space.lattice.cells, int)].with_(
             position=(space.poses.position - world.entries.centre).astype(np.complex64),
             heading=space.poses.heading.astype(np.float32),
@@ -188,7 +182,7 @@ class GoalTable(_Table):
         strides = DISTANCES if self._roles.goal_heading else FINE
         for _ in range(12):
             strides = np.r_[strides, 1.5 * strides[-1]] if strides[-1] < farthest else strides
-        space = round_a_goal(_feature(world, self._roles), strides * stride)
+        space = round_a_goal(resting_pose(world.skills, self._roles), strides * stride)
         scenes = real[np.zeros(space.lattice.cells, int)]
         scenes.position[:], scenes.heading[:] = 0, 0
         scenes.points[:, self._point] = space.poses.goal
