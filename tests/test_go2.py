@@ -92,7 +92,7 @@ def test_a_mistake_in_the_settings_is_named(settings, message):
 def test_another_model_of_the_go2_is_taken_and_another_robot_is_not(tmp_path):
     from option_zoo.envs.go2.model import _own
 
-    (spec := _own(False, False)).body("base_link").mass += 1
+    (spec := _own("exact", False)).body("base_link").mass += 1
     (path := tmp_path / "go2.xml").write_text(spec.to_xml())
     heavier, own = (held(1, **x)[0].model.body_subtreemass[1] for x in ({"xml_file": path}, {}))
     assert heavier == pytest.approx(own + 1, abs=1e-3)

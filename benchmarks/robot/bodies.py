@@ -4,6 +4,7 @@ import numpy as np
 
 from option_zoo.cli.rehearsal import SimulatedGo2
 from option_zoo.envs.go2.model import build
+from option_zoo.envs.legged.robot import Scenery
 from option_zoo.envs.legged.bodies import tilted
 from option_zoo.hardware import Reading
 
@@ -17,7 +18,7 @@ class NoisyGo2(SimulatedGo2):
     """`xml` is Unitree's model, in place of ours."""
 
     def __init__(self, seed, friction=None, xml=None):
-        super().__init__(build((), "exact", xml))
+        super().__init__(build(Scenery(), "exact", xml))
         if friction is not None:
             self.model.geom_friction[:, 0] = friction
         self._rng = np.random.default_rng(seed)

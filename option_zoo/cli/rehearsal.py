@@ -9,6 +9,7 @@ import numpy as np
 
 from option_zoo.base import Array
 from option_zoo.envs.go2.model import build
+from option_zoo.envs.legged.robot import Scenery
 from option_zoo.hardware import Driver, Reading
 from option_zoo.hardware.go2.body import DAMPING, GO2
 from option_zoo.hardware.pace import LOCKSTEP_TICK
@@ -20,7 +21,7 @@ class SimulatedGo2(Driver):
     body = replace(GO2, buttons={})
 
     def __init__(self, model: Any = None) -> None:
-        self.model = build((), "exact", None) if model is None else model
+        self.model = build(Scenery()) if model is None else model
         self.model.opt.timestep = LOCKSTEP_TICK
         self.data = mujoco.MjData(self.model)
         joints = self.model.actuator_trnid[:, 0]

@@ -34,8 +34,10 @@ ARMATURE, DAMPING, JOINT_FRICTION = 0.01, 0.1, 0.2
 LEGS = ("FR", "FL", "RR", "RL")
 FRONT, LEFT = np.array([1, 1, -1, -1]), np.array([-1, 1, -1, 1])
 POSE = np.array([-0.1, 0.8, -1.5, 0.1, 0.8, -1.5, -0.1, 1.0, -1.5, 0.1, 1.0, -1.5])
+MIRROR = (-4, 5, 6, -1, 2, 3, -10, 11, 12, -7, 8, 9)
 BONE, FOOT = 0.213, 0.022  # The length of a thigh or a calf, and a foot's radius.
 TRUNK_BOX, HEAD, HEAD_RADIUS = (0.1881, 0.04675, 0.057), (0.285, 0, 0), 0.05
+CHIN, CHIN_RADIUS = (0.293, 0, -0.06), 0.047
 
 JOINTS = (
     Joint("hip", (1, 0, 0), (-1.0472, 1.0472), (-1.0472, 1.0472), 23.7, 30.1),

@@ -12,7 +12,8 @@ from mujoco.batch import Batch
 from option_zoo.base import Array
 from option_zoo.envs.divergence import guarded
 from option_zoo.envs.legged.conditions import Conditions
-from option_zoo.envs.legged.robot import Box, LeggedRobot
+from option_zoo.envs.legged.kerbs import PAVEMENTS, Kerbs
+from option_zoo.envs.legged.robot import LeggedRobot, Scenery
 
 # A motor gives its full torque up to this share of its rated speed, and none at that speed.
 FULL_TORQUE_UNTIL = 0.45
@@ -39,14 +40,20 @@ class Bodies:
     """`drawn` holds the conditions that matter most, each from −1 to 1, for a critic to read.
 
     A slope is a tilt of gravity. A bump is a foot that grows, while it is in the air.
+    `severity` scales the inclines and the kerbs that are drawn from then on.
     """
 
     def __init__(
-        self, robot: LeggedRobot, count: int, conditions: Conditions, walls: Sequence[Box] = ()
+        self, robot: LeggedRobot, count: int, conditions: Conditions, scenery: Scenery
     ) -> None:
-        self.robot, self.conditions, self.model = robot, conditions, robot.build(walls)
+        paved = conditions.kerbs[1] > 0
+        self.robot, self.conditions, self.severity = robot, conditions, 1.0
+        self.model = robot.build(scenery._replace(pavements=PAVEMENTS * paved))
+        for name in robot.feet if conditions.rolling_friction else ():
+            self.model.geom(name).condim = 6
         self.batch, model = Batch(self.model, count, 1), self.model
         self.qpos, self.qvel = self.batch.qpos, self.batch.qvel
+        self.kerbs = Kerbs(self.batch, paved)
         self._geoms, self._links = self.batch.bind("geom_xpos"), self.batch.bind("xpos")
         joints = model.actuator_trnid[:, 0]
         self._angles, self._speeds = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
@@ -86,12 +93,22 @@ class Bodies:
     def soles(self) -> Array:
         """[N, feet, 3], where a height of 0 touches the ground."""
         places = self._geoms[:, self._feet]
-        places[..., 2] -= self._radius + self._bumps
+        places[..., 2] -= self._radius + self._bumps + self.kerbs.ground(places[..., 0])
         return places
 
     @property
     def knee_heights(self) -> Array:
-        return self._links[:, self._knees, 2]
+        return self._links[:, self._knees, 2] - self.underfoot
+
+    @property
+    def underfoot(self) -> Array:
+        """The ground's height under each foot."""
+        return self.kerbs.ground(self._geoms[:, self._feet, 0])
+
+    @property
+    def height(self) -> Array:
+        """The body's, above the ground that it stands on."""
+        return self.qpos[:, 2] - self.underfoot.mean(1)
 
     def restart(
         self, envs: Array, rngs: Sequence[np.random.Generator], places: Array, untidy: float
@@ -109,6 +126,18 @@ class Bodies:
         self.qvel[envs, :6], self.targets[envs] = 0.3 * untidy * draw(6), pose
         self.batch.forward(envs, _POSITIONS)
         self.qpos[envs, 2] -= self.soles[envs, :, 2].min(1)
+        self.kerbs.follow()
+        self.batch.forward(envs, _POSITIONS)
+
+    def lay(self, env: int, pose: Array) -> None:
+        """Put one that has just been stood up in this pose, at the same place and turned alike."""
+        qpos = self.qpos[env]
+        mujoco.mju_mulQuat(qpos[3:7], qpos[3:7].copy(), pose[3:7])
+        qpos[2], qpos[7:], self.qvel[env] = pose[2] + self.kerbs.heights[env], pose[7:], 0
+
+    def hold_still(self, envs: Array) -> None:
+        """Let the servos' targets start from where the joints have been put."""
+        self.targets[envs] = self.angles[envs, None]
         self.batch.forward(envs, _POSITIONS)
 
     def _vary(self, envs: Array, draw: Callable[..., Array]) -> None:
@@ -137,6 +166,7 @@ class Bodies:
             1 + c.kd * draw(model.nu)
         )
         self._slope[envs] = c.slope * draw(2)
+        self._vary_floor(envs, draw)
         up = rotations(tilted(np.tile([1.0, 0, 0, 0], (len(envs), 1)), self._slope[envs]))[:, 2]
         expand("opt.gravity")[envs] = model.opt.gravity[2] * up
         late = np.interp(lag, (-1, 1), c.delay) / model.opt.timestep
@@ -149,6 +179,29 @@ class Bodies:
         if c.bumps:
             expand("geom_size")[:, self._feet, 0] = self._radius + self._bumps
         self.batch.set_const(envs)
+
+    def _vary_floor(self, envs: Array, draw: Callable[..., Array]) -> None:
+        c, frictions = self.conditions, self.batch.expand("geom_friction")
+
+        def within(ends: tuple[float, float]) -> Array:
+            return np.interp(draw(1), (-1, 1), ends)
+
+        def present(share: float) -> Array:
+            return (draw(1) < 2 * share - 1) * self.severity
+
+        if c.rolling_friction:
+            frictions[(*np.ix_(envs, self._feet), 2)] = within(c.rolling_friction)
+        if c.floor_friction:
+            frictions[envs, self.model.geom("floor").id, :1] = within(c.floor_friction)
+        if c.incline[1] > 0:
+            way, angle = np.pi * draw(1), present(c.incline_share) * within(c.incline)
+            self._slope[envs] += 2 * np.tan(angle / 2) * np.hstack([np.cos(way), np.sin(way)])
+            if c.incline_friction:
+                inclined, grip = envs[angle[:, 0] > 0], within(c.incline_friction)[angle[:, 0] > 0]
+                frictions[(*np.ix_(inclined, self._feet), 0)] = grip
+                self.drawn[inclined, :1] = np.interp(grip, c.friction or (0, 1), (-1, 1))
+        if self.kerbs.present:
+            self.kerbs.heights[envs] = (present(c.kerb_share) * within(c.kerbs))[:, 0]
 
     def push(self, chances: Array | float, strength: float = 1.0) -> Array:
         """Shove some of them, with `chances` times the usual odds. Returns which."""
@@ -175,6 +228,7 @@ class Bodies:
             clear = self.soles[..., 2] + self._bumps > self._roughness + 0.01
             self._bumps[clear] = (self._roughness * self.rng.random(clear.shape))[clear]
             self.batch.expand("geom_size")[:, self._feet, 0] = self._radius + self._bumps
+        self.kerbs.follow()
         record = {"actuator_force": self.torques}
         return guarded(
             self.batch, lambda: self.batch.rollout(self._substeps, sent, record=record, out=record)

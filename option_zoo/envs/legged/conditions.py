@@ -18,6 +18,8 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 _ONE_OR_TWO = BeforeValidator(lambda x: (x, x) if isinstance(x, int | float) else x)
 Range = Annotated[tuple[Amount, Amount], _ONE_OR_TWO, AfterValidator(_ordered)]
 Mass = Annotated[float, Field(ge=-5, le=100)]
+Chance = Annotated[float, Field(ge=0, le=1)]
+Rise = Annotated[tuple[Chance, Chance], _ONE_OR_TWO, AfterValidator(_ordered)]
 Sensor = Literal["orientation", "gyro", "joint_angles", "joint_velocities"]
 
 
@@ -29,6 +31,8 @@ class Conditions(Schema):
 
     friction: Range | None = None
     torsional_friction: Range | None = None
+    rolling_friction: Range | None = None
+    floor_friction: Range | None = None  # Against all but the feet.
     softness: Range | None = None  # The time constant of the feet's contacts.
     payload: Annotated[tuple[Mass, Mass], _ONE_OR_TWO, AfterValidator(_ordered)] = (0, 0)
     link_mass: Share = 0
@@ -39,6 +43,11 @@ class Conditions(Schema):
     damping: Range | None = None
     joint_friction: Range | None = None  # At the joints that have any.
     slope: Share = 0
+    incline: Rise = (0, 0)  # The angle of a slope in a random direction.
+    incline_friction: Range | None = None  # On that, in place of `friction`.
+    kerbs: Rise = (0, 0)
+    incline_share: Chance = 1  # Of the episodes.
+    kerb_share: Chance = 1
     bumps: Annotated[float, Field(ge=0, le=0.1)] = 0
     delay: Range = (0, 0)
     noise: dict[Sensor, Amount] = Field(default_factory=dict)  # Drawn at every step.

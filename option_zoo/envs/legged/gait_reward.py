@@ -13,7 +13,7 @@ TOUCHING = 0.003
 
 
 class Weights(Schema):
-    """The first four are paid, and the others are costs. A step never earns less than 0."""
+    """The first four are paid, and the others are costs. Only a `fall` earns less than 0."""
 
     alive: Weight = 1
     velocity: Weight = 3
@@ -37,6 +37,7 @@ class Weights(Schema):
     landing: Weight = 0.5
     close_feet: Weight = 10
     low_knee: Weight = 10
+    fall: Weight = 0
 
 
 class Moment(NamedTuple):
@@ -93,7 +94,7 @@ def _costs(m: Moment) -> dict[str, Array]:
     resting, rated = m.calm * ~m.stepping, bodies.model.actuator_forcerange[:, 1]
     return {
         "tilt": _squares(m.up[:, :2]),
-        "height": np.square(bodies.qpos[:, 2] - robot.height),
+        "height": np.square(bodies.height - robot.height),
         "bounce": np.square(bodies.qvel[:, 2]),
         "wobble": _squares(bodies.qvel[:, 3:5]),
         "pose": _squares(bent) * (1 + 15 * resting),

@@ -1,6 +1,6 @@
 """What the tasks of a legged robot share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -13,13 +13,16 @@ from option_zoo.base import Array, OptionZooError, parse, whole_number
 from option_zoo.envs.batched import BatchedEnv
 from option_zoo.envs.legged.bodies import Bodies, rotations
 from option_zoo.envs.legged.conditions import Conditions
-from option_zoo.envs.legged.robot import Box, LeggedRobot
+from option_zoo.envs.legged.robot import LeggedRobot, Scenery
 
 FALLEN = 0.5  # The cosine of a tilt of 60°.
 
 
 class LeggedTask(BatchedEnv):
-    """It observes the robot's sensors, and its place and heading by perfect odometry."""
+    """It observes the robot's sensors, and its place and heading by perfect odometry.
+
+    `extras` are the sizes of any further entries, which a subclass fills.
+    """
 
     view = MappingProxyType({"distance": 2.2, "elevation": -35.0})
 
@@ -28,19 +31,20 @@ class LeggedTask(BatchedEnv):
         robot: LeggedRobot,
         num_envs: int,
         conditions: Mapping[str, Any] | None,
-        walls: Sequence[Box],
+        scenery: Scenery,
         max_episode_steps: int,
         autoreset_mode: AutoresetMode | str,
+        extras: Mapping[str, int] = MappingProxyType({}),
     ) -> None:
         self.bodies = Bodies(
-            robot, num_envs, parse(Conditions, conditions or {}, "conditions"), walls
+            robot, num_envs, parse(Conditions, conditions or {}, "conditions"), scenery
         )
         self.model, self.dt, self.goals = self.bodies.model, robot.period, np.zeros((num_envs, 2))
         # Joints are observed in the order of their servos, whatever the model's own.
         self.joint_names = [self.model.joint(i).name for i in self.model.actuator_trnid[:, 0]]
         self.rest_action = robot.pose
         boxes, actions = self.bodies.spaces()
-        for name, size in (("achieved_goal", 2), ("desired_goal", 2), ("heading", 1)):
+        for name, size in {"achieved_goal": 2, "desired_goal": 2, "heading": 1, **extras}.items():
             boxes[name] = gym.spaces.Box(-np.inf, np.inf, (size,), np.float64)
         limit = whole_number("max_episode_steps", max_episode_steps, 1)
         super().__init__(num_envs, gym.spaces.Dict(boxes), actions, limit, autoreset_mode, None)
@@ -59,14 +63,17 @@ class LeggedTask(BatchedEnv):
         self.diverged = self.bodies.advance(actions)
         return rotations(self.bodies.qpos[:, 3:7])
 
-    def _observe(self) -> Any:
+    @property
+    def headings(self) -> Array:
         w, x, y, z = self.bodies.qpos[:, 3:7].T
-        heading = np.arctan2(x * y + w * z, w * w + x * x - 0.5)[:, None]
+        return np.arctan2(x * y + w * z, w * w + x * x - 0.5)
+
+    def _observe(self) -> Any:
         places = {
             "achieved_goal": self.bodies.qpos[:, :2].copy(),
             "desired_goal": self.goals.copy(),
         }
-        return self.bodies.sense() | places | {"heading": heading}
+        return self.bodies.sense() | places | {"heading": self.headings[:, None]}
 
     def push(self, velocity: Array) -> None:
         """Add to the bodies' velocity along x and y."""
