@@ -7,9 +7,11 @@ import numpy as np
 
 from option_zoo.base import Array, OptionZooError, suggest
 from option_zoo.importers.numbers import numbers
+from option_zoo.planning.survey import unplanned_options
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.spec.architecture import MOST_OPTIONS, Architecture
 from option_zoo.runtime.spec.config import Config
+from option_zoo.runtime.spec.skills import SkillModel
 from option_zoo.runtime.spec.spaces import Entry, Field, ObservationSpec
 from option_zoo.storage.weights import digest
 from option_zoo.storage.zoo import postures_of
@@ -34,6 +36,12 @@ def with_commands(
             layout = _with_command(layout, first, name, command)
         except OptionZooError as error:
             raise OptionZooError(f"Cannot add {name!r}: {error}") from None
+    postures = {
+        name: x.replace(options=(*x.options, *commands)) if origin in x.options else x
+        for name, x in postures_of(config).items()
+    }
+    limits = {name: layout.rate_limits[origin] for name in commands if origin in layout.rate_limits}
+    layout = layout.replace(postures=postures, rate_limits=layout.rate_limits | limits)
     tensors = {
         name: _extended(hierarchy.tensors[name], each.shape, copied)
         for name, each in layout.stored().items()
@@ -41,18 +49,33 @@ def with_commands(
     hierarchy, sources = Hierarchy(layout, tensors), config.provenance.sources
     record = [each for each in sources if each.option == origin]
     sources += tuple(x.replace(option=name, reads=()) for name in commands for x in record)
-    postures = {
-        name: x.replace(options=(*x.options, *commands)) if origin in x.options else x
-        for name, x in postures_of(config).items()
-    }
     config = config.replace(
         architecture=layout,
-        postures=postures,
-        skills=None,
+        skills=config.skills and _with_moves(config.skills, layout, first),
         provenance=config.provenance.replace(sources=sources),
         weights_sha256=digest(hierarchy),
     )
     return config, hierarchy
+
+
+def _with_moves(skills: SkillModel, layout: Architecture, skill: int) -> SkillModel | None:
+    """New options' moves are taken to be linear in their commands, as the skill's others are.
+
+    None if those others do not span the new commands.
+    """
+    network, unplanned, known = layout.sub_policy, unplanned_options(layout), len(skills.moves)
+    measured = [i for i in skills.planned if network.skill_of(i) == skill]
+    new = [i for i in range(known, layout.count) if i not in unplanned]
+    rows = np.pad(np.hstack([skills.moves, skills.spreads]), [(0, layout.count - known), (0, 0)])
+    if new:
+        commands = np.array([(*network.constant_command(i), 1) for i in measured + new])
+        old = commands[: len(measured)]
+        if not measured or np.linalg.matrix_rank(old) < np.linalg.matrix_rank(commands):
+            return None
+        rows[new, :3] = commands[len(measured) :] @ np.linalg.lstsq(old, rows[measured, :3])[0]
+        rows[new, 3:] = rows[measured, 3:].mean(0)
+    grown = skills.replace(moves=rows[:, :3].tolist(), spreads=rows[:, 3:].tolist())
+    return grown.without(unplanned)
 
 
 def _skill(config: Config, like: str | None) -> int:
@@ -60,7 +83,8 @@ def _skill(config: Config, like: str | None) -> int:
     commanded = [name for i, name in enumerate(names) if network.command_ranges(i)]
     if not commanded:
         raise OptionZooError(
-            f"{config.name} has no commanded skill. An imported policy is one if it reads COMMAND."
+            f"{config.name} has no commanded skill. A recipe declares one, and an imported policy "
+            "is one if it reads COMMAND."
         )
     if like is not None and like not in commanded:
         raise OptionZooError(f"{like!r} is not a commanded option. {suggest(str(like), commanded)}")

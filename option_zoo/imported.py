@@ -65,7 +65,7 @@ def from_policies(
                 assembly.add(option, given if isinstance(given, Skill) else Skill(given))
             except OptionZooError as error:
                 raise OptionZooError(f"Cannot import {option!r}: {error}") from error.__cause__
-    hierarchy, record = assembly.hierarchy(duration), record_of(env)
+    hierarchy, record = assembly.hierarchy(duration, postures), record_of(env)
     origin = {"algorithm": "import", "env": record.id if record else "", "seed": 0, "steps": 0}
     facts = {
         "name": name,
@@ -74,7 +74,6 @@ def from_policies(
         "architecture": hierarchy.architecture,
         "robot": assembly.robot,
         "sensors": assembly.sensors(),
-        "postures": assembly.postures() if postures is None else postures,
         "env": record,
         "adaptation": Adaptation(method="general"),
         "provenance": origin | {"sources": assembly.records},

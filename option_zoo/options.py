@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -54,7 +55,7 @@ class Options(Adaptable):
         return SingleOption(self, name)
 
     def with_commands(self, commands: Mapping[str, Any], *, like: str | None = None) -> "Options":
-        """A copy with one more option for each command. Any skill model must be measured again.
+        """A copy with one more option for each command. It needs no training.
 
         Args:
             commands: By the new option's name: constants, or the name of the field that holds the
@@ -113,10 +114,13 @@ class Options(Adaptable):
         env: AnyEnv,
         *,
         walls: Source | None = None,
+        rays: Any = None,
         clearance: float | None = None,
         reward: Reward | None = None,
         bounds: tuple[Any, Any] | None = None,
+        seed: int = 0,
         action_limits: str | None = None,
+        progress: bool = True,
     ) -> Policy:
         """A policy that is worked out from the skill model. `env` is never reset or stepped.
 
@@ -125,17 +129,22 @@ class Options(Adaptable):
         Args:
             env: Gives the spaces. It must observe what `survey` needs.
             walls: The YAML file of a ROS map, beside its image. The policy goes round its walls.
-            clearance: How far the robot's centre is to keep from them. By default, its radius.
+            rays: The angles of the rays of `ranges`, in radians anticlockwise from ahead. The
+                policy goes round whatever they show, which takes about a minute of practice.
+            clearance: How far the robot's centre is to keep from either. By default, its radius.
             reward: What to earn, in place of going to the goal: each step's reward from
                 `(now, after)`, which map the fields of the pose and the goal to arrays.
             bounds: `(low, high)` of the positions that matter to a `reward` that reads no goal.
+            seed: Seeds the practice for `rays`.
             action_limits: As for `adapt`.
+            progress: Shows a progress bar for that practice, on stderr.
         """
         accepted = Accepted(None, action_limits)
         bound = bind(self.config, self.hierarchy, env, options_only=True, accepted=accepted)
-        job = Job(None if walls is None else user_path(walls), clearance, reward, bounds)
+        job = Job(None if walls is None else user_path(walls), rays, clearance, reward, bounds)
+        practise = partial(_practise, seed=whole_number("seed", seed), progress=progress)
         with own_settings():
-            return Policy(*plan(bound.config, bound.hierarchy, job))
+            return Policy(*plan(bound.config, bound.hierarchy, job, practise))
 
     def action_distribution(self, obs: Any) -> "Distribution":
         """Each option's distribution over actions, with batch shape [observations, options]."""
@@ -168,6 +177,13 @@ class Options(Adaptable):
         version = whole_number("version", self.version if version is None else version, 1)
         renumbered = Options(self.config.replace(version=version), self.hierarchy, self._documents)
         return publish(renumbered.save, repo, version, private)
+
+
+def _practise(*plan: Any, **settings: Any) -> Any:
+    from option_zoo.learning.detours import with_detours
+
+    with own_settings():
+        return with_detours(*plan, **settings)
 
 
 def load(source: Source) -> Options:

@@ -104,7 +104,9 @@ class Adaptable(Modelled):
         request = Request(
             budget, seed, method, bound.chosen, bound.lacking, max_episode_steps, progress, callback
         )
-        return adapt(Policy(bound.config, bound.hierarchy), env, request)
+        layout = bound.config.architecture.finding(bound.config.architecture.observation.entries)
+        config, hierarchy = bound.config.replace(architecture=layout), bound.hierarchy
+        return adapt(Policy(config, hierarchy._replace(architecture=layout)), env, request)
 
 
 class Policy(Adaptable, PolicyView):

@@ -6,7 +6,7 @@ import time
 
 from safetensors.torch import load_file
 from tiny import CORRIDOR_RECIPE
-from tiny_aims import AIMS_PHASE, CART_RECIPE
+from tiny_aims import AIMS_PHASE, CART_RECIPE, COMMANDED_PHASE, COMMANDED_RECIPE
 from tiny_beacons import BEACONS_RECIPE, GOALS_PHASE
 from tiny_goals import POINT_RECIPE, REPLAY_PHASE
 
@@ -59,6 +59,7 @@ SHORT = {
     ),
     "skill_model": (_PLANAR_RECIPE, [_MOC, {"kind": "skill_model", "steps": 800}]),
     "aims": (CART_RECIPE, [AIMS_PHASE]),
+    "commanded": (COMMANDED_RECIPE, [COMMANDED_PHASE]),
     "iopg": (CORRIDOR_RECIPE, [{"kind": "iopg", "updates": 6, "episodes_per_task": 4}]),
     "mlsh": (_FIXED_RECIPE, [_MLSH]),
     "ppo": (FLAT_RECIPE, [{**_FLAT, "kind": "ppo"}]),

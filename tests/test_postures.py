@@ -136,7 +136,8 @@ def test_a_description_states_postures_and_training_keeps_them(cli, tmp_path):
 
     def trained(out, **overrides):
         run = {"init": "./skills", "overrides": overrides, "progress": False}
-        return {k: x.tilt for k, x in train("r.toml", out, **run).config.postures.items()}
+        layout = train("r.toml", out, **run).config.architecture
+        return {k: x.tilt for k, x in layout.postures.items()}
 
     assert trained("a") == {"down": (1, 3.14)}
     assert trained("b", postures={"up": {"tilt": [0, 1]}}) == {"up": (0, 1)}
@@ -170,7 +171,9 @@ def servos(**postures):
     env = Scripted(Dict(angles=Box(-1, 1, (2,)), orientation=Box(-1, 1, (4,))), Box(-1, 3, (2,)))
     options = make_options(env, scale=2)
     robot = options.config.robot.replace(kp=(9, 9), kd=(1, 1), rest=(0.5, 0.5), dt=0.02)
-    return env, Policy(options.config.replace(robot=robot, postures=postures), options.hierarchy)
+    layout = options.config.architecture.replace(postures=postures)
+    config = options.config.replace(robot=robot, architecture=layout)
+    return env, Policy(config, options.hierarchy._replace(architecture=layout))
 
 
 def test_each_option_has_its_own_postures(tmp_path):

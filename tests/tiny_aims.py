@@ -77,3 +77,36 @@ AIMS_PHASE = {
     "minibatches": 2,
     "critic_width": 16,
 }
+
+
+# One skill drives at any speed. The other may only creep, and is for a cart that is too fast.
+COMMANDED_RECIPE = """\
+name = "commanded"
+tasks = { env = "tiny_aims:Cart" }
+postures.slow = { options = ["rest", "go"], within.speed = [-1.6, 1.6], start.within.speed = [-1.2, 1.2] }
+postures.any = { options = ["brake"], last_resort = true }
+
+[model]
+options = 3
+option_names = ["rest", "go", "brake"]
+fields = { speed = { stop = 1 } }
+termination = { kind = "fixed", steps = 4 }
+high_level = { kind = "mlp", inputs = [{ kind = "select", fields = ["speed"] }] }
+rate_limits.brake = { max_change = 0.1, start = "speed" }
+
+[model.sub_policy]
+kind = "repertoire"
+inputs = [{ kind = "select", fields = ["speed"] }, { kind = "last_action" }]
+skills.drive = { hidden = [16], command = { low = [-1], high = [1] } }
+skills.brake = { hidden = [8] }
+options = [{ skill = "drive", command = [0] }, { skill = "drive", command = [1] }, { skill = "brake" }]
+
+[[phases]]
+kind = "sharpen"
+factor = 1
+"""  # noqa: E501
+COMMANDED_PHASE = {k: v for k, v in AIMS_PHASE.items() if k != "aims"} | {
+    "skill": "drive",
+    "drawn": 0.7,
+    "mirror": {"speed": [-1], "last_action": [-1], "command": [-1], "action": [-1]},
+}

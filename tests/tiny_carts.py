@@ -43,7 +43,11 @@ class Cart(gym.Env):
         }
         for key, angle in (("heading", self.heading), ("desired_heading", self.wanted)):
             values[key] = [np.cos(angle), np.sin(angle)] if self._sizes.get(key) == 2 else [angle]
+        values |= self._sensed()
         return {key: np.array(values[key]) for key in self._sizes}
+
+    def _sensed(self):
+        return {}
 
     def step(self, action):
         self._velocity += (SPEEDS * action - self._velocity) / (1 + LAG)
@@ -61,6 +65,44 @@ class Cart(gym.Env):
             False,
             self._time == self._length,
             {"is_success": there},
+        )
+
+
+class Posts(Cart):
+    """A trip of 6 m past posts, which rays from its centre show. Touching one ends the episode."""
+
+    RADIUS, BODY = 0.4, 0.3
+
+    def __init__(self, rays, count=3, length=250, fatal=True):
+        super().__init__(length, [(0, 0), (6, 0)], ranges=len(rays))
+        self.rays, self._count, self._fatal = np.array(rays), count, fatal
+
+    def reset(self, *, seed=None, options=None):
+        rng = np.random.default_rng(seed)
+        self._posts = rng.uniform((1.5, -1.5), (4.5, 1.5), (self._count, 2)) @ (1, 1j)
+        self._trip = [(0, 0), (6 + rng.random(), rng.uniform(-1, 1))]
+        return super().reset(seed=seed)
+
+    def _sensed(self):
+        seen = (self._posts - self.place @ (1, 1j)) / np.exp(1j * (self.heading + self.rays))[
+            :, None
+        ]
+        inside = self.RADIUS**2 - seen.imag**2
+        hits = np.where((inside > 0) & (seen.real > 0), seen.real - np.sqrt(abs(inside)), 9)
+        return {"ranges": hits.min(1, initial=4).clip(0)}
+
+    def step(self, action):
+        before = np.linalg.norm(self.goal - self.place)
+        obs, _, _, truncated, _ = super().step(action)
+        distance = np.linalg.norm(self.goal - self.place)
+        gaps = abs(self._posts - self.place @ (1, 1j)) - self.RADIUS - self.BODY
+        won, hit = distance < 0.3, self._fatal and (gaps < 0).any()
+        return (
+            obs,
+            before - distance + 5 * won - 5 * hit,
+            won or hit,
+            truncated,
+            {"is_success": won},
         )
 
 

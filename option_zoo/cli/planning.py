@@ -59,8 +59,11 @@ def plan(
     env_arg: EnvArgs = None,
     task: Task = None,
     walls: Annotated[Path | None, typer.Option(help="The YAML file of a ROS map.")] = None,
+    rays: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="The angles of `ranges`, in radians.")
+    ] = None,
     clearance: Annotated[
-        float | None, typer.Option(help="The distance to keep from walls. Default: the radius.")
+        float | None, typer.Option(help="The distance to keep from either. Default: the radius.")
     ] = None,
     reward: Annotated[
         str | None, typer.Option(metavar="MODULE:FUNCTION", help="What to earn, if not the goal.")
@@ -68,6 +71,7 @@ def plan(
     bounds: Annotated[
         str | None, typer.Option(metavar="LOW,HIGH", help="The positions that the reward is for.")
     ] = None,
+    seed: int = 0,
     allow_import: AllowImport = False,
     action_limits: ActionLimits = None,
     json: Json = False,
@@ -79,10 +83,13 @@ def plan(
         policy = options.plan(
             environment,
             walls=walls,
+            rays=None if rays is None else rays.strip("[]() ").split(","),
             clearance=clearance,
             reward=reward_from(reward),
             bounds=bounds_from([bounds] if bounds else None),
+            seed=seed,
             action_limits=action_limits,
+            progress=not json,
         )
     policy.save(out)
     report({"out": str(out)}, json, f"Saved {out}.")

@@ -9,8 +9,8 @@ from option_zoo.export.ops import GraphOps
 from option_zoo.runtime.actor import given
 from option_zoo.runtime.graph_step import decide
 from option_zoo.runtime.hierarchy import Hierarchy, Parts
+from option_zoo.runtime.restrictions import suited_options
 from option_zoo.runtime.spec.ops import Value
-from option_zoo.runtime.spec.postures import suited_options
 from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.runtime.spec.spaces import LARGEST_FLOAT
 
@@ -74,8 +74,7 @@ class _Builder:
 
     def _out_of_posture(self, seen: Value, option: Value) -> Value:
         ops, layout = self._ops, self._layout
-        postures, names = self._metadata.postures, layout.option_names
-        suited = suited_options(ops, postures, layout.observation, names)(seen)
+        suited = suited_options(ops, layout.replace(postures=self._metadata.postures))(seen)
         active = option == ops.constant(range(layout.count))
         return ops.sum(ops.to_float(active & suited)) < 0.5
 
@@ -109,6 +108,7 @@ class _Builder:
             self._inputs.get("option_mask"),
         )
         action = self._watch(parts.act(parts.sub_policy(seen, option), option, self._noise[2]))
+        action = parts.limit_rate(seen, action, option)
         memory += [parts.remember(seen, action, option)] if parts.remember else []
         self._watch(ops.concat(memory[1:]))
         action = ops.clip(action, *layout.action.limits())

@@ -8,10 +8,10 @@ from option_zoo.export.metadata import Metadata
 from option_zoo.runtime.actor import Actor, given
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.ops import NUMPY
+from option_zoo.runtime.restrictions import suited_options
 from option_zoo.runtime.spec.ops import Function
-from option_zoo.runtime.spec.postures import suited_options
 
-STEPS = 80
+STEPS, STAY = 80, 13  # In all, and in one posture.
 
 
 def check(controller: Controller, hierarchy: Hierarchy) -> None:
@@ -36,12 +36,13 @@ def _first_difference(
             action = metadata.per_actuator("neutral")
         elif t % 5 == 0:  # Visit every option, and end it soon, however rare that is otherwise.
             state[0, :2] = memory[0, :2] = 1 + t // 5 % layout.count, layout.termination.nearly_over
+        able = suited(np.hstack([obs, memory[:, layout.state_size - layout.recalled :]]))
         noise = controller.draw_noise(rng)
         found = controller.step(obs[:, metadata.source_columns], state, noise)
         wanted, decided = actor.step(obs, memory, given(noise, NUMPY.columns, noise.size))
         state, target = found.next_state, offset + scale * wanted.ravel()[source]
         action = np.clip(target, action - change, action + change)
-        upset = not suited(obs)[0, int(memory[0, 0]) - 1]
+        upset = not able[0, int(memory[0, 0]) - 1]
         if found.fault.item() != upset:
             return f"it {'missed' if upset else 'reported'} a fault at step {t}"
         if upset:
@@ -57,7 +58,7 @@ def _suited(hierarchy: Hierarchy, metadata: Metadata) -> Function:
     layout = hierarchy.architecture
     if not metadata.postures:
         return lambda obs: np.ones((len(obs), layout.count), bool)
-    return suited_options(NUMPY, metadata.postures, layout.observation, layout.option_names)
+    return suited_options(NUMPY, layout.replace(postures=metadata.postures))
 
 
 def plausible_observations(
@@ -67,10 +68,10 @@ def plausible_observations(
     layout = hierarchy.architecture
     obs = hierarchy.examples(rng, STEPS)
     postures = list(metadata.postures.values())
-    for row in np.flatnonzero(~_suited(hierarchy, metadata)(obs).all(1)):
-        posture = postures[row % len(postures)]
-        obs[row, layout.observation.columns(posture.orientation)] = posture.example()
-    for posture in postures[:1]:  # The last step is on its back.
+    fresh = np.pad(obs, [(0, 0), (0, layout.recalled)])
+    for row in np.flatnonzero(~_suited(hierarchy, metadata)(fresh).all(1)):
+        postures[row // STAY % len(postures)].put_within(obs[row], layout.observation)
+    for posture in [each for each in postures if each.tilt][:1]:  # The last step is on its back.
         obs[-1, layout.observation.columns(posture.orientation)] = 0, 1, 0, 0
     for slot in metadata.fields:
         run = obs[:, slot.source :][:, : slot.size]

@@ -13,7 +13,7 @@ from option_zoo.runtime.spec.config import EnvRecord
 from option_zoo.runtime.spec.parts import AnyHead
 from option_zoo.runtime.spec.postures import Posture
 from option_zoo.runtime.spec.robot import Robot
-from option_zoo.runtime.spec.sensors import Sensor
+from option_zoo.runtime.spec.sensors import Scan, Sensor
 from option_zoo.runtime.spec.spaces import ObservationSpec
 
 USUAL_PERIOD = 0.02  # Seconds, for speeds in a controller whose period is not known.
@@ -78,6 +78,7 @@ class Metadata(Schema):
     option_names: tuple[str, ...]
     postures: dict[str, Posture] = {}  # noqa: RUF012
     commands: dict[str, Command] = {}  # noqa: RUF012
+    scan: Scan | None = None
     state_size: PositiveInt
     option_mask: bool
     noise: Literal["none", "options", "all"]

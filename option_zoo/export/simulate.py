@@ -34,7 +34,7 @@ class FileAgent:
     `mask` flags the options that it may use, if the file takes that input.
     """
 
-    recalled, remember = 0, None
+    recalled, remember, admit = 0, None, None
     mask: Array | None = None
 
     def __init__(

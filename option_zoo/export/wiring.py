@@ -68,6 +68,7 @@ def wire(policy: Weighted, settings: ExportOptions) -> Metadata:
         option_names=layout.option_names,
         postures=postures_of(config),
         commands=_commands(config),
+        scan=next(filter(None, (each.scan() for each in layout.features)), None),
         state_size=layout.state_size + eases + remembers * len(actuators),
         option_mask=settings.option_mask,
         noise=noise,
@@ -128,7 +129,7 @@ def _order(label: str, given: Sequence[str], known: Sequence[str]) -> list[str]:
 
 def _slots(config: Config, order: Sequence[str] | None, drop_unread: bool) -> tuple[Slot, ...]:
     spec = config.architecture.observation
-    watched = (each.orientation for each in postures_of(config).values())
+    watched = (name for each in postures_of(config).values() for name in each.fields)
     runs, read = spec.partition(), set(spec.columns(*config.architecture.read_fields, *watched))
     names = list(runs) if order is None else _order("fields", order, list(runs))
     needed = [name for name, run in runs.items() if read.intersection(run)]

@@ -71,7 +71,11 @@ def _parser(program: str) -> _Parser:
     add("--ros-domain", type=_domain, help="its ROS_DOMAIN_ID (default: the robot's domain)")
     add("--odometry", metavar="TOPIC", help="take the pose from there, in place of the legs")
     add("--scan", metavar="TOPIC", default="scan", help="for a file that reads ranges")
-    add("--rays", type=_numbers(1, math.inf, "-0.5,0,0.5"), help="the angles of those ranges")
+    add(
+        "--rays",
+        type=_numbers(1, math.inf, "-0.5,0,0.5"),
+        help="their angles, unless it states them",
+    )
     add("--ray-length", type=_positive, metavar="METRES", help="what a clear ray reads")
     add(
         "--scanner",

@@ -58,8 +58,9 @@ class Actuator:
 
 @dataclass(frozen=True)
 class Posture:
-    tilt: list[float]
     options: list[str]
+    tilt: list[float] | None = None
+    last_resort: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,13 @@ class Command:
     field: str
     low: list[float | None]
     high: list[float | None]
+
+
+@dataclass(frozen=True)
+class Scan:
+    rays: list[float]
+    length: float
+    clearance: float
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,7 @@ class Contract:
     mass: float | None
     joints: list[str]  # The environment's actuators, unless its joints are in another order.
     log_id: str = ""
+    scan: Scan | None = None
 
     @classmethod
     def from_properties(cls, properties: Mapping[str, str], source: str) -> "Contract":
@@ -101,6 +110,7 @@ class Contract:
             data["actuators"] = [_make(Actuator, each) for each in data["actuators"]]
             for key, kind in (("postures", Posture), ("commands", Command)):
                 data[key] = {name: _make(kind, each) for name, each in data.get(key, {}).items()}
+            data["scan"] = data.get("scan") and _make(Scan, data["scan"])
             return _make(cls, data)
         except (AttributeError, KeyError, TypeError) as error:
             raise OptionZooError(f"The metadata of {source} is damaged: {error}.") from None

@@ -22,7 +22,8 @@ class Step(NamedTuple):
 
 def getting_up_options(contract: Contract) -> frozenset[str]:
     """Those that are singled out for a body on its side or its back."""
-    fallen = (each for each in contract.postures.values() if each.tilt[1] > math.pi / 2)
+    postures = contract.postures.values()
+    fallen = (x for x in postures if x.last_resort or (x.tilt and x.tilt[1] > math.pi / 2))
     named = {name for each in fallen for name in each.options}
     return frozenset(name for name in contract.option_names if name in named or name == "get_up")
 

@@ -17,6 +17,7 @@ from option_zoo.hardware.senses import Feed, Senses
 if TYPE_CHECKING:
     from option_zoo.hardware.ros.node import Node
 
+LEAST_CLEARANCE = 0.15  # Metres. A file with less was made for ranges from the body's edge.
 Ros = Callable[[str], "Node"]  # f(what needs it)
 
 
@@ -64,12 +65,25 @@ def choose_senses(arguments: Namespace, contract: Contract, body: Body, ros: Ros
     poses = ranges = None
     if topic := arguments.odometry:
         poses = Feed(f"odometry on {topic}", ros("--odometry").subscribe_poses(topic), np.zeros(3))
+    if (rays := _rays(arguments, contract)) is not None:
+        receive = ros("A file that reads ranges").subscribe_ranges(arguments.scan, rays)
+        ranges = Feed(f"scans on {arguments.scan}", receive, np.zeros(len(rays.angles)))
+    return Senses(body, poses, ranges)
+
+
+def _rays(arguments: Namespace, contract: Contract) -> Rays | None:
+    """Those of the flags, or else those that the file states, if it is to get them from ROS."""
     if arguments.rays is not None:
         if not contract.reads("ranges"):
             raise OptionZooError("--rays has no meaning for a file that does not read ranges.")
         if arguments.ray_length is None:
             raise OptionZooError("--rays needs --ray-length: what a clear ray read in training.")
-        rays = Rays(arguments.rays, arguments.ray_length, arguments.scanner)
-        receive = ros("--rays").subscribe_ranges(arguments.scan, rays)
-        ranges = Feed(f"scans on {arguments.scan}", receive, np.zeros(len(rays.angles)))
-    return Senses(body, poses, ranges)
+        return Rays(arguments.rays, arguments.ray_length, arguments.scanner)
+    if (scan := contract.scan) is None or arguments.interface is None:
+        return None
+    if scan.clearance < LEAST_CLEARANCE:
+        raise OptionZooError(
+            f"The file keeps only {scan.clearance:.2f} m from what its ranges show, and those of "
+            "a scan start at the body's centre. Plan again, with the default clearance."
+        )
+    return Rays(np.array(scan.rays), arguments.ray_length or scan.length, arguments.scanner)

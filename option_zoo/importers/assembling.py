@@ -1,5 +1,6 @@
 """Several skills as one hierarchy."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,7 @@ class Assembly:
         self.robot: Robot = self._found.robot
         self._rest: tuple[float, ...] = ()
         self._sensors: dict[Field, Sensor] = {}
-        self._postures: dict[tuple[str, Posture], list[str]] = {}  # The options that each is for.
+        self._postures: dict[tuple[str, str], list[str]] = {}  # By its name and JSON: its options.
 
     def add(self, name: str, given: Skill) -> None:
         source = open_source(given, self._spec, self._env, self._accepted)
@@ -170,10 +171,11 @@ class Assembly:
             spec = self._env.unwrapped.spec
             known = known_robot(spec.id if spec else "").postures.items()
             located = [(k, self._quaternion(x.orientation), x) for k, x in known]
-            postures = [(k, field, x) for k, field, x in located if field is not None]
-        for name, field, posture in postures:
-            own = posture.replace(orientation=self._features.name(field), options=())
-            self._postures.setdefault((name, own), []).append(option)
+            postures = [(k, {x.orientation: at}, x) for k, at, x in located if at is not None]
+        for name, fields, posture in postures:
+            names = {old: self._features.name(field) for old, field in fields.items()}
+            own = posture.renamed(names).replace(options=())
+            self._postures.setdefault((name, own.model_dump_json()), []).append(option)
 
     def _quaternion(self, key: str) -> Field | None:
         """Where the wrappers show this entry of the robot's own observation, if they still do."""
@@ -185,19 +187,22 @@ class Assembly:
                 return Field(key=entry.key, start=start, stop=start + 4, order=order)
         return None
 
-    def postures(self) -> dict[str, Posture]:
+    def _all_postures(self) -> dict[str, Posture]:
         found: dict[str, Posture] = {}
-        for (name, posture), options in self._postures.items():
+        for (name, text), options in self._postures.items():
+            posture = Posture.model_validate_json(text)
             unique = f"{name}_{len(found)}" if name in found else name
             every = len(options) == len(self._members)
-            found[unique] = posture if every else posture.replace(options=options)
+            found[unique] = (
+                posture.replace(last_resort=False) if every else posture.replace(options=options)
+            )
         return found
 
     def sensors(self) -> dict[str, Sensor]:
         fields = self._features.fields | self._spec.fields
         return {name: self._sensors[each] for name, each in fields.items() if each in self._sensors}
 
-    def hierarchy(self, duration: int) -> Hierarchy:
+    def hierarchy(self, duration: int, postures: Mapping[str, Any] | None) -> Hierarchy:
         features, whole = self._features, self._spec.fields
         members = [each | {"columns": list(each["columns"])} for each in self._members.values()]
         for (_, size), (first, *others) in self._sharing.items():
@@ -225,6 +230,7 @@ class Assembly:
             "sub_policy": bank,
             "termination": FixedLength(steps=duration),
             "high_level": Mlp(inputs=(Select(fields=tuple(whole)),)),
+            "postures": self._all_postures() if postures is None else postures,
         }
         tensors = prefixed("sub_policy", self._tensors)
         if not self._action.choices:

@@ -13,6 +13,7 @@ from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.runtime.actor import Actor, always
 from option_zoo.runtime.graph_step import decide
 from option_zoo.runtime.hierarchy import Parts
+from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.config import Config
 from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.storage.weights import Weighted
@@ -35,10 +36,13 @@ def open_ours(
     if env is not None:
         alone = number is not None
         config, hierarchy, *_ = bind(config, hierarchy, env, options_only=alone, accepted=accepted)
+    described = {} if env is None else _described(config, number)
+    if number is not None:  # Its postures go with it, for whatever is to choose among the imports.
+        hierarchy = hierarchy._replace(architecture=hierarchy.architecture.replace(postures=None))
     layout, spec, inputs = hierarchy.architecture, hierarchy.architecture.observation, None
     columns = list(range(spec.size))
     if env is not None:
-        fields = layout.read_fields if number is None else layout.sub_policy.fields
+        fields = layout.read_fields if number is None else _read_alone(layout, number)
         inputs = [(x.key, slice(x.start, x.stop)) for x in map(spec.fields.__getitem__, fields)]
         columns = [column for name in fields for column in sorted(spec.columns(name))]
     size = layout.state_size if number is None else layout.recalled
@@ -53,6 +57,7 @@ def open_ours(
             state = ops.columns(range(len(columns), x.width))(x)
             _, acting, memory = decide(ops, parts, layout, seen, state)
         action = parts.act(outputs := parts.sub_policy(seen, acting), acting, None)
+        action = parts.limit_rate(seen, action, acting)
         memory += [parts.remember(seen, action, acting)] if parts.remember else []
         if not layout.action.choices:
             low, high = layout.action.limits()
@@ -76,7 +81,6 @@ def open_ours(
         f"a policy over {whole}" if number is None else f"the option {names[number]} of {whole}"
     )
     earlier, rest = config.provenance.sources, layout.action.rest_pose()
-    described = {} if env is None else _described(config, number)
     credit = ", ".join(dict.fromkeys(x.credit for x in earlier if x.credit)) or None
     return Source(
         origin,
@@ -88,6 +92,12 @@ def open_ours(
     )
 
 
+def _read_alone(layout: Architecture, option: int) -> tuple[str, ...]:
+    limit = layout.rate_limits.get(layout.option_names[option])
+    start = [limit.start] if limit and limit.start else []
+    return tuple(dict.fromkeys([*layout.sub_policy.fields, *start]))
+
+
 def _described(config: Config, number: int | None) -> dict[str, Any]:
     """The `robot`, `sensors` and `postures` of one option, or of a policy over them all."""
     layout = config.architecture
@@ -97,6 +107,7 @@ def _described(config: Config, number: int | None) -> dict[str, Any]:
     own = {k: x for k, x in postures_of(config).items() if names & set(x.options or names)}
     # A policy with one option that runs anywhere may itself run anywhere.
     bounded = names <= {name for each in own.values() for name in each.options or names}
-    postures = [(k, places[x.orientation], x) for k, x in own.items() if bounded]
+    bounded &= all(each.fields for each in own.values()) or number is not None
+    postures = [(k, {f: places[f] for f in x.fields}, x) for k, x in own.items() if bounded]
     sensors = [each for each in sensors if each[1] != Sensor()]
     return {"robot": config.robot, "sensors": sensors, "postures": postures}

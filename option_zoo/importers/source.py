@@ -48,7 +48,7 @@ class Source:
     rest: tuple[float, ...] = ()
     robot: Robot | None = None
     sensors: Sequence[tuple[Field, Sensor]] = ()
-    postures: Sequence[tuple[str, Field, Posture]] | None = None
+    postures: Sequence[tuple[str, Mapping[str, Field], Posture]] | None = None
 
 
 def check_width(label: str, wanted: int, given: int, names: str = "") -> None:

@@ -1,5 +1,6 @@
 """A policy from a skill model, with no step of the robot."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from numbers import Real
@@ -13,12 +14,14 @@ from option_zoo.planning.landmarks import map_chooser
 from option_zoo.planning.rewards import Reward, UsersReward, at_goal, turns
 from option_zoo.planning.roles import Roles, with_roles
 from option_zoo.planning.ros_map import read_map
+from option_zoo.planning.sensing import sensor_for
 from option_zoo.planning.values import (
     DISTANCES,
     Poses,
     Space,
     advantages,
     against_stalling,
+    among_planned,
     over_a_floor,
     resting_pose,
     round_a_goal,
@@ -26,9 +29,11 @@ from option_zoo.planning.values import (
 )
 from option_zoo.runtime.choosers import Plain
 from option_zoo.runtime.hierarchy import Hierarchy, prefixed
+from option_zoo.runtime.interpolation import Lattice
 from option_zoo.runtime.spec.config import Config
-from option_zoo.runtime.spec.parts import Chooser
+from option_zoo.runtime.spec.parts import Chooser, Network
 from option_zoo.runtime.spec.skills import SkillModel
+from option_zoo.runtime.surroundings import MOST_RAYS, Surroundings
 from option_zoo.runtime.terminations import FixedLength
 
 FLOOR = 25  # Strides from the goal or the origin that a plan for a reward covers, by default.
@@ -39,20 +44,30 @@ class Job(NamedTuple):
     """The arguments of `Options.plan`."""
 
     walls: Path | None
+    rays: Any
     clearance: float | None
     reward: Reward | None
     bounds: tuple[Any, Any] | None
 
     def check(self) -> None:
-        if self.reward is not None and self.walls is not None:
-            raise OptionZooError("A plan goes round walls to a goal, or earns a reward: not both.")
-        if self.clearance is not None and self.walls is None:
-            raise OptionZooError("clearance has no meaning without walls.")
+        obstacles = self.walls is not None or self.rays is not None
+        if self.reward is not None and obstacles:
+            raise OptionZooError(
+                "A plan goes round walls or obstacles to a goal, or earns a reward: not both."
+            )
+        if self.clearance is not None and not obstacles:
+            raise OptionZooError("clearance has no meaning without walls or rays.")
         if self.bounds is not None and self.reward is None:
             raise OptionZooError("bounds has no meaning without a reward.")
 
 
-def plan(config: Config, hierarchy: Hierarchy, job: Job) -> tuple[Config, Hierarchy]:
+# f(the plan for an open floor, its table, the sensor, the skill model): a network and its tensors.
+Practise = Callable[[Lattice, Array, Surroundings, SkillModel], tuple[Network, dict[str, Array]]]
+
+
+def plan(
+    config: Config, hierarchy: Hierarchy, job: Job, practise: Practise
+) -> tuple[Config, Hierarchy]:
     """`hierarchy` is bound to the environment. Its options get the skill model's fixed length."""
     job.check()
     if (skills := config.skills) is None:
@@ -63,6 +78,9 @@ def plan(config: Config, hierarchy: Hierarchy, job: Job) -> tuple[Config, Hierar
     spec, roles = with_roles(hierarchy.architecture.observation)
     if skills.frame == "body" and roles.heading is None:
         raise OptionZooError("These options move the robot in its own frame. Observe 'heading'.")
+    sensor = None
+    if job.rays is not None:
+        spec, sensor = sensor_for(spec, roles, skills, _angles(job.rays), _clearance(job, skills))
     if skills.frame == "world":
         roles = roles._replace(heading=None)
     chooser: Chooser = Plain()
@@ -82,11 +100,15 @@ def plan(config: Config, hierarchy: Hierarchy, job: Job) -> tuple[Config, Hierar
     logits = _logits(advantages(space, skills, pay))
     # The reward for being at a goal is shaped so that standing anywhere else is already poor.
     logits = logits if job.reward is None else against_stalling(logits, skills)
-    tensors["high_level.weight_0"] = logits[None]
+    network: Network = space.lattice
+    weights = {"weight_0": among_planned(logits, skills)[None]}
+    if sensor is not None:
+        network, weights = practise(space.lattice, weights["weight_0"], sensor, skills)
+    tensors |= prefixed("high_level", weights)
     layout = hierarchy.architecture.replace(
         observation=spec,
         termination=FixedLength(steps=skills.hold),
-        high_level=space.lattice,
+        high_level=network,
         chooser=chooser,
         experience={},
     )
@@ -104,9 +126,22 @@ def _clearance(job: Job, skills: SkillModel) -> float:
     clearance = skills.radius if job.clearance is None else job.clearance
     if clearance is None:
         raise OptionZooError("The robot's radius is not known. Give it as clearance.")
-    if isinstance(clearance, bool) or not isinstance(clearance, Real) or not 0 < clearance < 1e6:
-        raise OptionZooError(f"clearance must be a distance above 0, not {clearance!r:.60}.")
+    real = isinstance(clearance, Real) and not isinstance(clearance, bool)
+    if not (real and 0 <= clearance < 1e6) or (clearance == 0 and job.walls is not None):
+        least = "of 0 or more" if job.walls is None else "above 0"
+        raise OptionZooError(f"clearance must be a distance {least}, not {clearance!r:.60}.")
     return float(clearance)
+
+
+def _angles(rays: Any) -> Array:
+    with suppress(TypeError, ValueError):
+        angles = np.array(rays, float)
+        if angles.ndim == 1 and 0 < len(angles) <= MOST_RAYS and (abs(angles) < 6.3).all():
+            return angles
+    raise OptionZooError(
+        f"rays must be a list of 1 to {MOST_RAYS:,} angles in radians, from −2π to 2π; got "
+        f"{rays!r:.80}."
+    )
 
 
 def _logits(advantages: Array) -> Array:

@@ -16,6 +16,7 @@ Reward = Callable[[Mapping[str, Array], Mapping[str, Array]], Any]
 # The width of the goal, in decisions' worth of travel and of turning.
 TOLERANCE = 0.6
 EFFORT = 0.2  # What moving costs, as a share of what being at the goal pays.
+CRABBING, NEARBY = 1.0, (3, 5)  # The same for a stride that is not ahead, beyond so many strides.
 
 
 def at_goal(skills: SkillModel, poses: Poses, facing: bool, option: int, move: Array) -> Array:
@@ -23,13 +24,19 @@ def at_goal(skills: SkillModel, poses: Poses, facing: bool, option: int, move: A
     after, (ahead, left, turn) = poses.moved(move), skills.moves[option]
     errors, effort = abs(after.goal - after.position) / skills.stride, np.hypot(ahead, left)
     effort /= skills.stride
+    # Its sensors look ahead, so away from the goal it turns rather than go sideways or backward.
+    crabbing = (effort - max(ahead, 0) / skills.stride) * np.interp(errors, NEARBY, (0, CRABBING))
     if turns(skills):
         effort += abs(turn) / skills.largest_turn
     if facing:
         left_to_turn = np.angle(np.exp(1j * (after.goal_heading - after.heading)))
         errors = np.hypot(errors, left_to_turn / skills.largest_turn)
     # With a flat top, so that a robot which is there does not set off again to get a little nearer.
-    return np.exp(-0.5 * (errors / TOLERANCE) ** 6) - EFFORT * min(effort, 1)
+    return (
+        np.exp(-0.5 * (errors / TOLERANCE) ** 6)
+        - EFFORT * min(effort, 1)
+        - crabbing * turns(skills)
+    )
 
 
 def turns(skills: SkillModel) -> bool:

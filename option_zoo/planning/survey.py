@@ -1,5 +1,7 @@
 """Measuring a skill model, by holding options at random and regressing the moves on them."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from option_zoo.rollout.robots import describe_robot
 from option_zoo.rollout.simulators import width_of
 from option_zoo.runtime.actor import Actor
 from option_zoo.runtime.hierarchy import Hierarchy
+from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.skills import SkillModel
 from option_zoo.runtime.spec.spaces import ObservationSpec
 
@@ -32,22 +35,22 @@ OUTLYING = 4  # Standard deviations, beyond which a move is put down to a wall o
 class _Wandering(ActorWrapper):
     """Chooses at random every `hold` steps, whatever the options' own terminations say."""
 
-    def __init__(self, actor: Actor, hold: int, rng: np.random.Generator) -> None:
+    def __init__(self, actor: Actor, among: Array, hold: int, rng: np.random.Generator) -> None:
         super().__init__(actor)
-        self._hold, self._rng, self._time = hold, rng, 0
+        self._among, self._hold, self._rng, self._time = among, hold, rng, 0
 
     def memory(self, rows: int) -> Array:
         return np.zeros((rows, 0))
 
     def start(self, seen: Array, task: Array, memory: Array) -> Array:
         self._time = 0
-        return self._rng.integers(self.option_count, size=len(seen))
+        return self._rng.choice(self._among, len(seen))
 
     def carry_on(self, seen: Array, task: Array, option: Array, memory: Array) -> Array:
         self._time += 1
         if due := self._time % self._hold == 0:
             switching = self._rng.random(len(seen)) < SWITCHING
-            option[switching] = self._rng.integers(self.option_count, size=switching.sum())
+            option[switching] = self._rng.choice(self._among, switching.sum())
         return np.full(len(seen), due)
 
 
@@ -63,11 +66,18 @@ def survey(
     least = max(2 * LEAST_DECISIONS * layout.count, width_of(env)) * hold
     collector = Collector(env, EPISODE_DECISIONS * hold, whole_number("steps", steps, least))
     rng, batches = generator(seed), []
-    agent = _Wandering(Actor(hierarchy, None), hold, rng)
+    among = np.setdiff1d(range(layout.count), unplanned := unplanned_options(layout))
+    agent = _Wandering(Actor(hierarchy, None), among, hold, rng)
     while not collector.exhausted:
         batches.append(collector.collect(agent, draw_seeds(rng, width_of(env))))
-    skills = fitted(join(batches), spec, roles, layout.option_names, hold)
+    skills = fitted(join(batches), spec, roles, layout.option_names, hold, unplanned)
     return skills.replace(radius=body_radius(env)), collector.steps
+
+
+def unplanned_options(layout: Architecture) -> list[int]:
+    """Those of the last resort, and those whose command is a field."""
+    driven = partial(layout.sub_policy.command_field, layout=layout)
+    return [i for i in range(layout.count) if i not in layout.ordinary or driven(i)]
 
 
 class _Fit(NamedTuple):
@@ -81,12 +91,18 @@ class _Fit(NamedTuple):
 
 
 def fitted(
-    episodes: Episodes, spec: ObservationSpec, roles: Roles, names: tuple[str, ...], hold: int
+    episodes: Episodes,
+    spec: ObservationSpec,
+    roles: Roles,
+    names: tuple[str, ...],
+    hold: int,
+    unplanned: Sequence[int] = (),
 ) -> SkillModel:
     """In the frame in which the choice of option explains more of the movement."""
     whole = episodes.time // hold < episodes.per_step(episodes.lengths // hold)
     options = episodes.options[whole][::hold]
     counts = np.bincount(options, minlength=len(names))
+    counts[list(unplanned)] = LEAST_DECISIONS
     if counts.min() < LEAST_DECISIONS:
         raise OptionZooError(
             f"The option {names[counts.argmin()]!r} ran for only {counts.min()} whole decisions of "
@@ -117,7 +133,7 @@ def fitted(
         moves=_rounded(np.hstack([travel.moves, turn.moves])),
         spreads=_rounded(spreads),
         lags=_rounded([travel.lag, travel.lag, turn.lag]),
-    )
+    ).without(unplanned)
 
 
 def _steps(

@@ -17,6 +17,7 @@ DISCOUNT = 0.99  # For each decision.
 MOST_SWEEPS, SETTLED = 300, 1e-4
 # The logit that an option loses by earning less than the best, for a typical difference.
 SHARPNESS = 100.0
+BARRED = 1e4  # What an option loses that no plan is to choose.
 STALLING = 8  # The decisions for which an option that goes nowhere is charged.
 # Four draws of a move's three errors, with the right means and covariances.
 DRAWS = np.array([(1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)])
@@ -143,6 +144,11 @@ def sharpened(advantages: Array) -> Array | None:
     """
     typical = np.quantile(-advantages.min(1), 0.9)
     return (advantages * (SHARPNESS / typical)).astype(np.float32) if typical > 0 else None
+
+
+def among_planned(logits: Array, skills: SkillModel) -> Array:
+    """Options lie along the last axis."""
+    return logits - np.float32(BARRED) * np.isin(range(len(skills.moves)), skills.unplanned)
 
 
 def against_stalling(logits: Array, skills: SkillModel) -> Array:

@@ -21,6 +21,9 @@ class Agent(Protocol):
     @property
     def remember(self) -> Function | None: ...
 
+    @property
+    def admit(self) -> Function | None: ...
+
     def memory(self, rows: int) -> Array: ...
 
     def start(self, seen: Array, task: Array, memory: Array) -> Array: ...
@@ -38,6 +41,7 @@ class ActorWrapper:
         self.observation, self.action = actor.observation, actor.action
         self.option_count, self.recalled = actor.option_count, actor.recalled
         self.for_env, self.remember = actor.for_env, actor.remember
+        self.admit, self.ordinary = actor.admit, actor.ordinary
 
     def act(self, seen: Array, option: Array) -> Array:
         return self.actor.act(seen, option)

@@ -64,7 +64,7 @@ def bind(
     trained, postures = robot_of(config), postures_of(config)
     found = examine(env)
     needed = old.option_fields if options_only else old.read_fields
-    needed += tuple(each.orientation for each in postures.values())
+    needed += tuple(name for each in postures.values() for name in each.fields)
     try:
         spec, chosen, left_out = _observed(
             old, observations, {} if fields is None else as_mapping(fields), fields is not None
@@ -82,7 +82,7 @@ def bind(
     # A field that is named where it already is keeps its joints' order.
     chosen = {k: _in_order(field, spec.fields.get(k)) for k, field in chosen.items()}
     lacking = () if chosen else tuple(x for x in old.high_level.fields if x not in spec.fields)
-    fitted: dict[str, Any] = {"observation": spec, "action": action}
+    fitted: dict[str, Any] = {"observation": spec, "action": action, "postures": postures}
     if chosen or lacking:
         uniform = Mlp(inputs=old.sub_policy.inputs[:1])
         fitted |= {"high_level": uniform, "chooser": without_state(old), "experience": {}}
@@ -98,9 +98,7 @@ def bind(
 
     if left_out and spec.entries != old.observation.entries:
         warn(f"The policy reads no images or text, so it leaves out {', '.join(left_out)}.")
-    config = config.replace(
-        architecture=architecture, robot=robot, postures=postures, env=record_of(env)
-    )
+    config = config.replace(architecture=architecture, robot=robot, env=record_of(env))
     return Bound(config, Hierarchy.new(architecture, tensors), tuple(chosen), lacking)
 
 

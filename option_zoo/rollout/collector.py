@@ -38,6 +38,8 @@ class Rollout:
 
     def advance(self, agent: Agent, decided: Array) -> Array:
         """Act under `option`, which was `decided` just now or not. Flags the episodes that end."""
+        if agent.admit is not None:
+            decided = decided | agent.admit(self.seen, self.task, self.option)
         seen, action = self.seen, agent.act(self.seen, self.option)
         sent, self.time = agent.for_env(action), self.time + 1
         obs, self.rewards, self._terminated, ended, info = self.simulator.step(

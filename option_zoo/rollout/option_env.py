@@ -16,7 +16,9 @@ from option_zoo.runtime.hierarchy import Hierarchy
 class OptionEnv(gym.Wrapper[Any, Any, Any, Any]):
     """One step runs an option until it ends or the episode does, and sums its rewards.
 
-    `info` is the last inner step's, with `option_length` and `option_rewards` added.
+    `info` is the last inner step's, with `option_length` and `option_rewards` added. Where
+    options have postures of their own, `action_mask` flags those that can run next, and another
+    takes the place of one that cannot.
     """
 
     def __init__(self, env: gym.Env[Any, Any], hierarchy: Hierarchy, deterministic: bool) -> None:
@@ -39,7 +41,15 @@ class OptionEnv(gym.Wrapper[Any, Any, Any, Any]):
         if seed is not None and not self._deterministic:
             self._actor = Actor(self._hierarchy, evaluation_generator(seed))
         self._run = Rollout(self.env, self._actor, [seed], np.zeros(1, int), options)
-        return self._run.simulator.raw, self._run.simulator.info
+        return self._run.simulator.raw, self._info(self._run)
+
+    def _info(self, run: Rollout) -> dict[str, Any]:
+        if self._actor.admit is None:
+            return run.simulator.info
+        return {
+            **run.simulator.info,
+            "action_mask": self._actor.suited(run.seen)[0].astype(np.int8),
+        }
 
     @usual_arithmetic()
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -57,7 +67,7 @@ class OptionEnv(gym.Wrapper[Any, Any, Any, Any]):
             if ended or actor.ends(run.seen, run.option, run.memory)[0]:
                 last = run.simulator
                 info = {
-                    **last.info,
+                    **self._info(run),
                     "option_length": len(rewards),
                     "option_rewards": tuple(rewards),
                 }

@@ -13,6 +13,7 @@ from option_zoo.base import Array
 from option_zoo.runtime.fused import FusedStep
 from option_zoo.runtime.hierarchy import Hierarchy, Parts
 from option_zoo.runtime.ops import NUMPY, Given, Sampled
+from option_zoo.runtime.restrictions import suited_options
 from option_zoo.runtime.spec.ops import Function
 
 Steer = Callable[[Array, Array], Array]
@@ -50,7 +51,11 @@ class Actor:
         self._own = self.state_size - self.recalled
         fusable = layout.sub_policy.frozen and rng is None and not layout.action.choices
         self._fused = FusedStep(hierarchy) if fusable else None
-        self._duration, self._width = layout.termination.duration or 0, layout.action.width
+        # The steps for which an option is sure to last.
+        self._duration = 0 if layout.restricts else layout.termination.duration or 0
+        self._width, self.ordinary = layout.action.width, np.array(layout.ordinary)
+        self._suited = suited_options(NUMPY, layout) if layout.restricts else None
+        self.admit = self._admit if layout.restricts else None
         self._noise: Noises = (None if rng is None else Sampled(rng),) * 3
 
     def memory(self, rows: int) -> Array:
@@ -59,18 +64,44 @@ class Actor:
     def start(self, seen: Array, task: Array, memory: Array, noise: Any = None) -> Array:
         """The options chosen in these states."""
         steer = _as_it_is if self._steer is None else partial(self._steer, seen)
+        if self._parts.allowed is not None:
+            steer = partial(self._restricted, self._parts.allowed, seen, steer)
         logits, noise = self._parts.logits(seen, task), noise or self._noise[1]
         chosen, state = self._parts.choose(seen, logits, before := memory[:, 1:], steer, noise)
         if state is not before:
             before[:] = state
         return chosen.flatten()
 
+    def _restricted(self, allowed: Function, seen: Array, steer: Function, logits: Array) -> Array:
+        """Steering is obeyed, unless it leaves no option that can run."""
+        if steer is not _as_it_is:
+            steered = steer(logits)
+            possible = (self.suited(seen) & (steered > -np.inf)).any(1, keepdims=True)
+            logits = np.where(possible, steered, logits)
+        return np.where(allowed(seen, logits > -np.inf), logits, -np.inf)
+
     def ends(self, seen: Array, option: Array, memory: Array) -> Array:
         """The rows in which the option ends after a step."""
         ends, progress = self._parts.ends(seen, option, before := memory[:, :1], self._noise[0])
         if progress is not before:
             before[:] = progress
-        return ends.ravel()
+        if self._parts.allowed is None:
+            return ends.ravel()
+        barred = ~self._parts.allowed(seen)[np.arange(len(seen)), option]
+        before[barred] = 0
+        return ends.ravel() | barred
+
+    def suited(self, seen: Array) -> Array:
+        """Flags [N, options] for those that can run in these states."""
+        every = np.ones((len(seen), self.option_count), bool)
+        return every if self._suited is None else self._suited(seen)
+
+    def _admit(self, seen: Array, task: Array, option: Array) -> Array:
+        """Replaces the options in `option` that cannot run where another can, and flags them."""
+        suited = self.suited(seen)
+        barred = ~suited[np.arange(len(seen)), option] & suited.any(1)
+        self._replace(barred, seen, task, option, self.memory(len(seen)))
+        return barred
 
     def carry_on(self, seen: Array, task: Array, option: Array, memory: Array) -> Array:
         """`ends`, with the options that ended replaced in `option`."""
@@ -99,8 +130,15 @@ class Actor:
 
     def act(self, seen: Array, option: Array) -> Array:
         """Each option's action, not yet within the limits."""
+        return self.limit_rate(seen, self.wish(seen, option), option)
+
+    def wish(self, seen: Array, option: Array) -> Array:
+        """The same, before any limit on its rate."""
         outputs = self._parts.sub_policy(seen, option)
         return self.action.recorded(self._parts.act(outputs, option, self._noise[2]))
+
+    def limit_rate(self, seen: Array, action: Array, option: Array) -> Array:
+        return self._parts.limit_rate(seen, action, option[:, None])
 
     def step(self, obs: Array, state: Array, noise: Noises | None = None) -> tuple[Array, Array]:
         """The environment's actions, and which were decisions. Changes `state` in place."""

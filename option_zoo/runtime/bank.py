@@ -114,6 +114,12 @@ class Bank(Network):
         first = member.columns[command.places[0][0]]
         return next((x.fields[0] for x, start in starts if x.fields and start == first), None)
 
+    def constant_command(self, copy: int) -> tuple[float, ...]:
+        member = self.members[copy]
+        places = member.command.places[0] if member.command else ()
+        at = [member.columns[i] - self.features for i in places]
+        return tuple(member.constants[i] for i in at) if min(at, default=-1) >= 0 else ()
+
     def _starts(self, layout: Layout) -> dict[Feature, int]:
         sizes = (each.size(layout) for each in self.inputs)
         return dict(zip(self.inputs, accumulate(sizes, initial=0), strict=False))

@@ -40,6 +40,7 @@ class FusedStep:
         seen = ops.columns([*range(size), *range(end - layout.recalled, end)])(ops.input)
         noise = Given(ops.columns(range(end, end + draws))(ops.input)) if draws else None
         action = parts.act(parts.sub_policy(seen, option), option, noise)
+        action = parts.limit_rate(seen, action, option)
         slots = [parts.remember(seen, action, option)] if parts.remember else []
         tensors = Tensors()
         program = ops.finish(ops.concat([action, *slots]), tensors.number_of)

@@ -18,12 +18,14 @@ def decide(
     previous, stop = ops.columns([0])(state) - 1, layout.state_size - layout.recalled
     ends, progress = parts.ends(seen, previous, ops.columns([1])(state), noise[0])
     fresh = previous < 0
-    if mask is not None:
+    offered = None if mask is None else mask > 0.5
+    offered = offered if parts.allowed is None else parts.allowed(seen, offered)
+    if offered is not None:
         active = previous == ops.constant(range(layout.count))
-        fresh |= ops.sum(ops.to_float(active & (mask > 0.5))) < 0.5
+        fresh |= ops.sum(ops.to_float(active & offered)) < 0.5
 
     def allowed(logits: Value) -> Value:
-        return logits if mask is None else ops.where(mask > 0.5, logits, float("-inf"))
+        return logits if offered is None else ops.where(offered, logits, float("-inf"))
 
     decided, before = ends | fresh, ops.columns(range(2, stop))(state) if stop > 2 else None
     chosen, after = parts.choose(seen, parts.logits(seen, 0), before, allowed, noise[1])

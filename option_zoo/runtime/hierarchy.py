@@ -7,6 +7,7 @@ import numpy as np
 
 from option_zoo.base import Array
 from option_zoo.runtime.features import reader
+from option_zoo.runtime.restrictions import allowed_options, rate_limiter
 from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.ops import Function, Ops, Tensors
 
@@ -114,6 +115,7 @@ class Parts:
         self.ends = layout.termination.build(ops, networks.get("termination"))
         self.choose = layout.chooser.build(ops, layout)
         self.act = layout.action.build(ops, hierarchy.tensors)
+        self.allowed, self.limit_rate = allowed_options(ops, layout), rate_limiter(ops, layout)
         self.remember = rememberer(ops, hierarchy)
 
 

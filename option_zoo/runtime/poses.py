@@ -59,8 +59,10 @@ class RestingPose(Feature):
         return lambda seen, action, option: step(coast(seen), option)
 
     def build(self, ops: Ops, layout: Layout) -> Function:
-        position, goal = (_point(ops, layout, name) for name in (self.position, self.goal))
-        heading, wanted = (_facing(ops, layout, name) for name in (self.heading, self.goal_heading))
+        position, goal = (point_of(ops, layout, name) for name in (self.position, self.goal))
+        heading, wanted = (
+            facing_of(ops, layout, name) for name in (self.heading, self.goal_heading)
+        )
         ahead, left, turn = (ops.columns([each]) for each in layout.slots_of(self)["coast"])
 
         def read(seen: Value) -> Value:
@@ -110,19 +112,19 @@ def turned(vector: Planar, angle: Planar) -> Planar:
     return x * cos - y * sin, x * sin + y * cos
 
 
-def _point(ops: Ops, layout: Layout, name: str | None) -> Function:
+def point_of(ops: Ops, layout: Layout, name: str | None) -> Function:
     if name is None:
         return lambda seen: None
     x, y = (ops.columns([each]) for each in layout.observation.columns(name))
     return lambda seen: (x(seen), y(seen))
 
 
-def _facing(ops: Ops, layout: Layout, name: str | None) -> Function:
+def facing_of(ops: Ops, layout: Layout, name: str | None) -> Function:
     """f(seen): a heading's cosine and sine. Where there is none, it is along x."""
     if name is None:
         along_x = ops.constant(1), ops.constant(0)
         return lambda seen: along_x
     if layout.observation.count(name) == 2:
-        return _point(ops, layout, name)
+        return point_of(ops, layout, name)
     angle = ops.columns(layout.observation.columns(name))
     return lambda seen: (ops.cos(angle(seen)), ops.sin(angle(seen)))

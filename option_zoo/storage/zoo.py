@@ -105,8 +105,8 @@ def known_robot(env_id: str) -> KnownRobot:
 
 def postures_of(config: Config) -> dict[str, Posture]:
     """Those that it states, or else those of the environment that its options were made in."""
-    if config.postures is not None:
-        return config.postures
+    if config.architecture.postures is not None:
+        return config.architecture.postures
     fields = config.architecture.observation.fields
     quaternions = {name for name, field in fields.items() if field.size == 4}
     known = known_robot(config.provenance.env).postures

@@ -115,7 +115,7 @@ def _perceptron(inputs: int, width: int, outputs: int) -> nn.Sequential:
 class FlatAgent:
     """`rollout.Agent` for one vector environment. Each member's `state` lasts from run to run."""
 
-    option_count, recalled, remember = 1, 0, None
+    option_count, recalled, remember, admit = 1, 0, None, None
 
     def __init__(self, policy: FlatPolicy, collector: Collector, rng: np.random.Generator) -> None:
         assert isinstance(collector.env, VectorEnv)

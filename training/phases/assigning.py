@@ -9,6 +9,8 @@ from option_zoo.base import Array, OptionZooError
 from option_zoo.rollout.agent import ActorWrapper
 from option_zoo.runtime.actor import Actor
 
+PURE = 0.2  # The chance that a value of a drawn command is 0, as it often is in use.
+
 
 def attribute(env: Any, name: str) -> Array:
     try:
@@ -20,29 +22,47 @@ def attribute(env: Any, name: str) -> Array:
 
 
 class Assignments:
-    """Each lasts a number of steps from one of the ranges `holds`."""
+    """Each lasts a number of steps from one of the ranges `holds`. Aim i goes with `options[i]`.
+
+    A share `drawn` of them are drawn between `limits` instead, for the first option.
+    """
 
     def __init__(
-        self, aims: Array, shares: Sequence[float], holds: Sequence[Sequence[int]]
+        self,
+        aims: Array,
+        options: Array,
+        shares: Sequence[float],
+        holds: Sequence[Sequence[int]],
+        drawn: float = 0,
+        limits: tuple[Array, Array] | None = None,
     ) -> None:
-        self.aims, self._holds = aims, np.array(holds)
-        self._shares = np.divide(shares, sum(shares))
+        self._aims, self._options, self._holds = aims, options, np.array(holds)
+        self._shares, self._drawn, self._limits = np.divide(shares, sum(shares)), drawn, limits
 
     def begin(self, count: int) -> None:
-        self._left = np.zeros(count, int)
+        self._left, self.aims = np.zeros(count, int), self._aims[[0] * count].astype(float)
 
     def advance(self, option: Array, rng: np.random.Generator) -> Array:
-        """Changes `option`, where −1 starts an episode. Flags the new assignments."""
+        """Changes `option`, where −1 starts an episode, and `aims`. Flags the new assignments."""
         self._left -= 1
         due = (self._left <= 0) | (option < 0)
-        option[due] = rng.choice(len(self._shares), due.sum(), p=self._shares)
+        picked = rng.choice(len(self._shares), due.sum(), p=self._shares)
+        option[due], self.aims[due] = self._options[picked], self._aims[picked]
         low, high = rng.choice(self._holds, due.sum()).T
         self._left[due] = rng.integers(low, high + 1)
+        if self._limits is not None:
+            rows = np.flatnonzero(due)[rng.random(due.sum()) < self._drawn]
+            shape = len(rows), self.aims.shape[1]
+            kept = np.where(rng.random(shape) < PURE, 0, rng.uniform(*self._limits, shape))
+            self.aims[rows] = kept.clip(*self._limits)
         return due
 
 
 class Assigned(ActorWrapper):
-    """For a `Stream`. With `noise`, it takes the reference actions, plus that noise."""
+    """For a `Stream`. With `noise`, it takes the reference actions, plus that noise.
+
+    A commanded skill reads its aim at `columns` of what it sees.
+    """
 
     def __init__(
         self,
@@ -51,9 +71,12 @@ class Assigned(ActorWrapper):
         plan: Assignments,
         rng: np.random.Generator,
         noise: float | None,
+        columns: range,
     ) -> None:
         super().__init__(actor)
         self._env, self._plan, self._rng, self._noise = env, plan, rng, noise
+        self._columns = columns
+        self._wishes: list[Array] = []
         self._known: list[Array] = []
         self._fresh: list[Array] = []
         self._references: list[Array] = []
@@ -62,15 +85,22 @@ class Assigned(ActorWrapper):
         self._option = option
         self._fresh.append(option < 0)
         due = self._plan.advance(option, self._rng)
-        self._env.set_attr("aim", list(self._plan.aims[option]))
+        seen[:, self._columns] = self._plan.aims[:, : len(self._columns)]
+        self._env.set_attr("aim", list(self._plan.aims.copy()))
         self._known.append(attribute(self._env, "privileged"))
         return due
 
     def act(self, seen: Array, option: Array) -> Array:
         if self._noise is None:
-            return self.actor.act(seen, option)
-        self._references.append(wanted := attribute(self._env, "reference").astype(np.float32))
-        return self.action.recorded(self._rng.normal(wanted, self._noise))
+            self._wishes.append(self.actor.wish(seen, option))
+        else:
+            self._references.append(wanted := attribute(self._env, "reference").astype(np.float32))
+            self._wishes.append(self.action.recorded(self._rng.normal(wanted, self._noise)))
+        return self.actor.limit_rate(seen, self._wishes[-1], option)
+
+    def wishes(self) -> Array:
+        """The actions as they were sampled, before any limit on their rate."""
+        return np.concatenate(np.stack(self._wishes, 1))
 
     def privileged(self) -> Array:
         """Before each step and after the last, [environments, steps + 1, values]."""

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from option_zoo.base import OptionZooError
+from option_zoo.base import OptionZooError, suggest
 from option_zoo.learning.minibatches import descend
 from option_zoo.learning.model.hierarchy import OptionsModel
 from option_zoo.learning.model.ops import ops_like
@@ -20,6 +20,7 @@ from ..base.trainer import Context
 
 Orders = Mapping[str, Sequence[int]]
 SPREAD = 0.5  # Of the sub-policies' inputs, under the first actions.
+CUES = "clock", "command"  # These inputs keep a spread of 1.
 
 
 def _named_runs(layout: Architecture) -> list[tuple[str, int]]:
@@ -77,13 +78,19 @@ def fit_normalisers(context: Context, obs: Tensor, orders: Orders) -> None:
             mirror = input_mirror(model.architecture, orders)
             network.mean = (network.mean + mirror(network.mean)) / 2
             network.std = (network.std + mirror(network.std).abs()) / 2
-        network.std[_timed(model.architecture).to(obs.device)] *= SPREAD
+        network.std[_named(model.architecture, CUES).to(obs.device)] *= SPREAD
 
 
-def _timed(layout: Architecture) -> Tensor:
-    return torch.tensor(
-        [name == "clock" for name, size in _named_runs(layout) for _ in range(size)]
-    )
+def _named(layout: Architecture, names: Sequence[str]) -> Tensor:
+    return torch.tensor([name in names for name, size in _named_runs(layout) for _ in range(size)])
+
+
+def check_names(layout: Architecture, names: Sequence[str]) -> None:
+    known = dict(_named_runs(layout))
+    for name in (name for name in names if name not in known):
+        raise OptionZooError(
+            f"clone_reads names the unknown input {name!r}. {suggest(name, known)}"
+        )
 
 
 def clone(
@@ -91,19 +98,23 @@ def clone(
     obs: Tensor,
     options: Tensor,
     wanted: Tensor,
+    reads: Sequence[str],
     steps: int,
     rng: np.random.Generator,
 ) -> None:
-    """Regress the actions on the clock and the option. Noise stands in for all other inputs, or
-    the network would learn to copy its last action.
+    """Regress the actions on the option, the cues and the inputs in `reads`. Noise stands in for
+    all others, or the network would learn to copy its last action.
     """
     model, team, network = context.model, context.team, context.model.sub_policy
-    features, timed = network.features(obs), _timed(model.architecture).to(obs.device)
+    features, read = (
+        network.features(obs),
+        _named(model.architecture, [*CUES, *reads]).to(obs.device),
+    )
     head, optimiser = model.architecture.action, context.adam(network.parameters())
 
     def loss(rows: Tensor) -> Tensor:
-        noise = features.new_tensor(rng.normal(0, SPREAD, (len(rows), len(timed))))
-        outputs = network.outputs(features[rows].where(timed, noise), options[rows])
+        noise = features.new_tensor(rng.normal(0, SPREAD, (len(rows), len(read))))
+        outputs = network.outputs(features[rows].where(read, noise), options[rows])
         spread = head.distribution(ops_like(outputs), outputs, outputs.new_zeros(()))
         return (spread.mean - wanted[rows]).square().mean() / team.size
 

@@ -21,8 +21,10 @@ from option_zoo.methods import make_rule
 from option_zoo.methods.gradient import objective
 from option_zoo.methods.settings import Differentiable
 from option_zoo.rollout.collector import Collector
+from option_zoo.rollout.introspection import spaces_of
 from option_zoo.runtime.actor import Actor
 from option_zoo.runtime.spec.config import Adaptation
+from option_zoo.runtime.spec.spaces import entries_of
 
 from ..base.family import Task
 from ..base.trainer import Context, DeliberationCost, Phase, Trainer, draw_tasks, trains
@@ -169,6 +171,9 @@ class Famp(Trainer):
     def __init__(self, phase: FampPhase, context: Context, seed: int) -> None:
         super().__init__(phase, context, seed)
         self._tasks = phase.select(context.tasks)
+        self._layout = context.model.architecture
+        with context.family.make(self._tasks[0], **phase.env_kwargs) as env:
+            context.model.redesign(self._layout.finding(entries_of(spaces_of(env)[0])))
         self._rule = phase.inner_rule(context)
         rates = self._rule.rates(context.model.high_level.weights())
         self._log_rates = nn.ParameterDict({k: torch.tensor(v).log() for k, v in rates.items()})
@@ -269,6 +274,7 @@ class Famp(Trainer):
         return _Pass(sample.batches[-1], advantages[0], sample.latest, torch.tensor(totals))
 
     def close(self) -> None:
+        self._model.redesign(self._layout)
         for each in self._held:
             each.requires_grad_(True)
 

@@ -1,13 +1,13 @@
 """What a run takes from the options that it starts from, besides their weights."""
 
 from pathlib import Path
-from typing import Any
 
 from option_zoo.base import OptionZooError
 from option_zoo.rollout.names import positions
 from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.config import Config
 from option_zoo.runtime.spec.robot import Robot
+from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.storage.folder import RECIPE
 from option_zoo.storage.zoo import postures_of, sensors_of
 
@@ -52,19 +52,29 @@ def position_after(folder: Path, start: Config, recipe: Recipe) -> Position:
     )
 
 
-def described(recipe: Recipe, layout: Architecture, start: Config | None) -> dict[str, Any]:
-    """The recipe's `sensors` and `postures`, and those of `start` where it gives none."""
+def sensors_for(recipe: Recipe, layout: Architecture, start: Config | None) -> dict[str, Sensor]:
+    """The recipe's, and those of `start` where it gives none."""
     if start is None:
-        return {"sensors": recipe.sensors, "postures": recipe.postures}
-    old, new = start.architecture.observation.fields, layout.observation.fields
-    same = {name for name in old if old[name] == new.get(name)}
-    sensors = {name: each for name, each in sensors_of(start).items() if name in same}
-    postures = recipe.postures
-    if postures is None and (start.postures is not None or postures_of(start)):
-        renamed = dict(zip(start.architecture.option_names, layout.option_names, strict=True))
-        postures = {
+        return recipe.sensors
+    same = _same_fields(start, layout)
+    return {name: each for name, each in sensors_of(start).items() if name in same} | recipe.sensors
+
+
+def with_postures(layout: Architecture, start: Config) -> Architecture:
+    """With those of `start`, unless the recipe gives its own."""
+    postures, same = postures_of(start), _same_fields(start, layout)
+    if layout.postures is not None or (start.architecture.postures is None and not postures):
+        return layout
+    renamed = dict(zip(start.architecture.option_names, layout.option_names, strict=True))
+    return layout.replace(
+        postures={
             name: each.replace(options=[renamed[option] for option in each.options])
-            for name, each in postures_of(start).items()
-            if each.orientation in same
+            for name, each in postures.items()
+            if same.issuperset(each.fields)
         }
-    return {"sensors": sensors | recipe.sensors, "postures": postures}
+    )
+
+
+def _same_fields(start: Config, layout: Architecture) -> set[str]:
+    old, new = start.architecture.observation.fields, layout.observation.fields
+    return {name for name in old if old[name] == new.get(name)}

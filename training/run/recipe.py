@@ -27,7 +27,7 @@ from option_zoo.runtime.spec import spaces
 from option_zoo.runtime.spec.architecture import MOST_OPTIONS, Architecture
 from option_zoo.runtime.spec.config import NAME_PATTERN, Adaptation, EnvRecord
 from option_zoo.runtime.spec.parts import AnyNetwork, AnyTermination
-from option_zoo.runtime.spec.postures import Posture
+from option_zoo.runtime.spec.postures import Posture, RateLimit
 from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.storage.card import CardText
 from option_zoo.storage.folder import CONFIG
@@ -76,6 +76,7 @@ class Model(Schema):
     sub_policy: AnyNetwork
     termination: AnyTermination
     high_level: AnyNetwork
+    rate_limits: dict[str, RateLimit] = Field({}, exclude_if=lambda limits: not limits)
     blend: bool = False
     symmetry: Turn | None = None
     initial_std: PositiveFloat = 1.0
@@ -88,7 +89,9 @@ class Model(Schema):
             raise ValueError(f"option_names must give {self.options} names")
         return self
 
-    def architecture(self, env: AnyEnv) -> Architecture:
+    def architecture(
+        self, env: AnyEnv, postures: Mapping[str, Posture] | None = None
+    ) -> Architecture:
         """With no `fields`, each Dict entry is a field, or the whole is one named "observation"."""
         observation, action = spaces_of(env)
         entries = spaces.entries_of(observation)
@@ -96,6 +99,8 @@ class Model(Schema):
         layout = {
             "observation": {"entries": entries, "fields": self.fields or whole},
             "blend": self.blend,
+            "postures": postures,
+            "rate_limits": self.rate_limits,
             "action": self.sub_policy.driving(action_of(action)),
             "option_names": self.option_names or [f"option_{i}" for i in range(self.options)],
             **{name: getattr(self, name) for name in ("sub_policy", "termination", "high_level")},

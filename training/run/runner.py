@@ -34,7 +34,7 @@ from option_zoo.storage.zoo import locate
 from ..base.team import Team, choose_device, joined
 from ..base.trainer import TRAINERS, Context, Trainer
 from .folder import SNAPSHOT_VERSION, Position, RunFolder, check_same_training
-from .inheriting import check_motors, described, position_after
+from .inheriting import check_motors, position_after, sensors_for, with_postures
 from .migrate import from_version_1
 from .provenance import provenance, with_this_commit
 from .recipe import Recipe, find_recipe, read_recipe
@@ -179,6 +179,8 @@ class _Run:
             tensors = fresh.tensors | kept
         self._load(tensors, f"{options.name} does not fit the recipe")
         check_motors(options.config, self._robot)
+        model = self._context.model
+        model.redesign(with_postures(model.architecture, options.config))
         self._start = options.config
         origin = f"{options.name}@v{options.version} ({options.config.weights_sha256[:12]})"
         self._position = self._position.replace(initialised_from=origin)
@@ -270,7 +272,7 @@ class _Run:
             skills=self._context.skills,
             env=recipe.tasks.default
             or EnvRecord(id=recipe.tasks.env, kwargs=recipe.tasks.env_kwargs),
-            **described(recipe, hierarchy.architecture, self._start),
+            sensors=sensors_for(recipe, hierarchy.architecture, self._start),
             adaptation=recipe.adaptation.replace(settings=self._context.rule.model_dump()),
             provenance=provenance(recipe, self._position).replace(sources=sources),
             weights_sha256=digest(hierarchy),

@@ -1,5 +1,7 @@
 """From a recipe to a new model, with every check that can be made before training."""
 
+from typing import Any
+
 import torch
 
 from option_zoo.base import OptionZooError
@@ -11,7 +13,7 @@ from option_zoo.runtime.features import Select
 from option_zoo.runtime.hierarchy import Hierarchy
 from option_zoo.runtime.networks import Mlp
 from option_zoo.runtime.spec.robot import Robot
-from option_zoo.runtime.spec.spaces import entries_of
+from option_zoo.runtime.spec.spaces import entries_of, leaves_of
 
 from ..base.family import Family, Task
 from ..base.symmetry import Symmetry
@@ -26,13 +28,13 @@ def set_up(
     tasks = recipe.tasks
     with family.make(tasks.train[0]) as env:
         layout = recipe.model or _spaces_only(env)
-        model = OptionsModel(Hierarchy.new(layout.architecture(env)))
+        model = OptionsModel(Hierarchy.new(layout.architecture(env, recipe.postures)))
         robot, spaces = _named(describe_robot(env), layout.actuator_names), spaces_of(env)
     # Find a bad task or keyword now, and not after the phases before it have run.
     trials: list[tuple[Task, Task]] = [(task, {}) for task in tasks.train[1:]]
     for task, extra in trials + [(tasks.train[0], each.env_kwargs) for each in recipe.phases]:
         with family.make(task, **extra) as env:
-            if spaces_of(env) != spaces:
+            if not _offers(spaces_of(env), spaces):
                 raise OptionZooError(
                     f"Tasks must share their spaces, but {task} has {spaces_of(env)} and "
                     f"{tasks.train[0]} has {spaces}."
@@ -49,17 +51,18 @@ def set_up(
     for name, sensor in recipe.sensors.items():
         if not sensor.fits(size := model.architecture.observation.count(name)):
             raise OptionZooError(f"The lists of sensors.{name} must each have {size} entries.")
-    for name, posture in (recipe.postures or {}).items():
-        try:
-            posture.check(model.architecture.observation, model.architecture.option_names)
-        except ValueError as error:
-            raise OptionZooError(f"postures.{name} does not fit the model: {error}.") from None
     if layout.symmetry is not None:
         context.symmetry = Symmetry(layout.symmetry, model)
         context.symmetry.tie()
     for phase in recipe.phases:
         phase.check(context)
     return context, robot
+
+
+def _offers(found: tuple[Any, Any], wanted: tuple[Any, Any]) -> bool:
+    """A Dict may have further entries, which the model does not read unless it looks for them."""
+    ours, theirs = ({key: part for key, _, part in leaves_of(x[0])} for x in (wanted, found))
+    return found[1] == wanted[1] and all(theirs.get(key) == part for key, part in ours.items())
 
 
 def _spaces_only(env: AnyEnv) -> Model:

@@ -12,6 +12,7 @@ from option_zoo.base import Array, OptionZooError
 from option_zoo.learning.model.networks import TorchNetwork, Weights, hold
 from option_zoo.learning.model.ops import ops_like
 from option_zoo.runtime.hierarchy import Hierarchy, part_of, prefixed
+from option_zoo.runtime.spec.architecture import Architecture
 
 
 class OptionsModel(nn.Module):
@@ -43,6 +44,12 @@ class OptionsModel(nn.Module):
         """A copy of the weights as they are now. `high_level` may hold a policy for each task."""
         tensors = self.state_dict() | prefixed("high_level", high_level or {})
         return Hierarchy(self.architecture, as_arrays(tensors))
+
+    def redesign(self, layout: Architecture) -> None:
+        """Go on with the same tensors, under an architecture that stores just those."""
+        self.architecture = layout
+        for name, (network, *_) in layout.networks().items():
+            getattr(self, name).redesign(network, layout)
 
     def option_parameters(self) -> dict[str, Tensor]:
         """The parameters of sub-policies and terminations."""

@@ -50,6 +50,9 @@ class TorchNetwork(nn.Module):
         self._built: dict[Any, tuple[Ops, Function]] = {}
         hold(self, self.stored, arrays or {})
 
+    def redesign(self, config: Network, layout: Layout) -> None:
+        self.config, self._layout, self._built = config, layout, {}
+
     def weights(self) -> dict[str, Tensor]:
         return dict(self.named_parameters())
 

@@ -38,7 +38,7 @@ class Holding(ActorWrapper):
         due = memory[:, 0] <= 0
         for row in due.nonzero()[0].tolist():
             if self._rng.random() < self._epsilon:
-                option[row] = self._rng.integers(self.option_count)
+                option[row] = self._rng.choice(self.ordinary)
                 memory[row, 0] = self._hold * int(self._longest ** self._rng.random())
             else:
                 one = slice(row, row + 1)

@@ -11,6 +11,7 @@ from option_zoo.runtime.ensemble import Ensemble
 from option_zoo.runtime.geometry import Geometry
 from option_zoo.runtime.networks import MUTED
 from option_zoo.runtime.ops import NUMPY
+from option_zoo.runtime.spec.architecture import Architecture
 
 MEMBERS = 2
 CLIP = 10.0
@@ -28,7 +29,8 @@ class OptionValues:
     `numbers` holds all that is learned.
     """
 
-    def __init__(self, feature: Geometry, inputs: int, options: int, width: int) -> None:
+    def __init__(self, feature: Geometry, inputs: int, layout: Architecture, width: int) -> None:
+        options, self._ordinary = layout.count, np.array(layout.ordinary)
         self.network = Ensemble(
             inputs=(feature,),
             hidden=(width, width),
@@ -99,7 +101,7 @@ class OptionValues:
         if (targets := self._targets(windows, x, discount)) is None:
             return
         q = self._values(x).mean(0)
-        targets -= WIDENING * (q.max(0) - q[windows.option, np.arange(len(x))])
+        targets -= WIDENING * (q[self._ordinary].max(0) - q[windows.option, np.arange(len(x))])
         for rows in order:
             online.differentiate(x[rows].T, one_hots[:, windows.option[rows]], targets[rows])
             online.descend(rate, lasso * self._mutable)
@@ -122,7 +124,8 @@ class OptionValues:
         # Where an option changes nothing, the policy would choose it again, for ever. Valuing it so
         # is the consistent operator of Bellemare et al. (2016).
         switch = windows.switch * (np.square(after - before).mean(1) > STILL**2)
-        best = np.take_along_axis(np.roll(q, 1, 0), q.argmax(1)[:, None], 1).mean(0)[0]
+        favoured = self._ordinary[q[:, self._ordinary].argmax(1)]
+        best = np.take_along_axis(np.roll(q, 1, 0), favoured[:, None], 1).mean(0)[0]
         q = q.mean(0)
         held = q[windows.option, each]
         # The gaps are learned widened. Carried on as they are, they would grow without end.

@@ -149,7 +149,7 @@ class Scout(ActorWrapper):
     def _advance(self, obs: Array, option: Array, memory: Array, ends: Array) -> None:
         if not self._walks:
             if self.time // self._hold == len(self._turns):  # Each gets a turn in every round.
-                self._turns = np.append(self._turns, self._rng.permutation(self.option_count))
+                self._turns = np.append(self._turns, self._rng.permutation(self.ordinary))
             option[ends] = self._turns[self.time // self._hold]
             return
         if len(self._live) != len(obs):

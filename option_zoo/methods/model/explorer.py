@@ -124,5 +124,5 @@ class Roamer(ActorWrapper):
                 continue
             option[row], stalled = planned[row], walk.waited > self._patience
             if self._rng.random() < max(self._epsilon, STRUGGLING * stalled):
-                option[row] = self._rng.integers(self.option_count)
+                option[row] = self._rng.choice(self._skills.planned)
                 walk.random = int((LONGEST + 1) ** self._rng.random())

@@ -12,6 +12,7 @@ from option_zoo.base.errors import Misfit
 from option_zoo.base.seeds import generator
 from option_zoo.learning.view import PolicyView
 from option_zoo.methods.contract import Explorer, Learner, Task, Traits, Travel
+from option_zoo.methods.model.avoiding import Avoiding
 from option_zoo.methods.model.explorer import Guide, Roamer
 from option_zoo.methods.model.practice import Practice
 from option_zoo.methods.model.record import Record
@@ -20,15 +21,17 @@ from option_zoo.methods.model.solver import Solver
 from option_zoo.methods.model.sorting import places_of, sort_entries, task_fields
 from option_zoo.methods.model.tables import FloorTable, GoalTable, table_roles
 from option_zoo.methods.model.walls import Bumps, patience
-from option_zoo.methods.model.world import World
+from option_zoo.methods.model.world import MOST_SURPRISES, World
 from option_zoo.methods.settings import MethodSettings
 from option_zoo.methods.update import Update
+from option_zoo.planning.roles import Roles
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.rollout.introspection import time_limit
 from option_zoo.rollout.simulators import width_of
 from option_zoo.runtime.actor import Actor
 from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.skills import SkillModel
+from option_zoo.runtime.surroundings import RANGES
 
 DEFAULT_STEPS = 20_000
 RANDOM_STEPS, LEAST_DECISIONS = 500, 10  # Before the first fit, and before any at all.
@@ -87,9 +90,15 @@ class Modeller(Learner):
         self._width = 1 if env is None else width_of(env)
         self._world: World | None = None
         self._erratic: set[int] = set()  # The places of values that it cannot foresee.
+        self._avoiding: Avoiding | None = None
+        if RANGES in self._fields and skills.frame == "body":
+            self._avoiding = Avoiding(spec, self._fields, skills, seed)
+            self._erratic.update(self._avoiding.columns)
         self._solver: Solver | None = None
         self._practice: Practice | None = None  # It is kept while a table stands in for it.
-        self._table: object = None  # What the solver is for, if it is a table.
+        self._table: tuple[Roles, int | None] | None = (
+            None  # What the solver is for, if it is a table.
+        )
         self._fitted = self._practised = 0  # The real steps for which each has been done.
         self._policy: Update | None = None
         self._doubt: str | None = None
@@ -134,10 +143,17 @@ class Modeller(Learner):
         roamer = Roamer(actor, self._skills, self._settings.exploration, rng, guide)
         return Explorer(roamer, roamer.stop)
 
+    @property
+    def _goal_roles(self) -> Roles | None:
+        """Those of the solver, if it is a table for a goal."""
+        return self._table[0] if self._table and self._table[1] is not None else None
+
     def _actor(self, plan: Update) -> Actor:
         return Actor(self._paced(plan).applied(self._start), None)
 
     def _paced(self, plan: Update) -> Update:
+        if self._avoiding and self._goal_roles:
+            plan = self._avoiding.around(plan)
         return replace(plan, state={}, fields=self._fields, pace=self._skills.hold)
 
     def update(self, policy: PolicyView, episodes: Episodes) -> Update:
@@ -150,6 +166,8 @@ class Modeller(Learner):
     def finish(self, policy: PolicyView) -> Update:
         if self._record.steps > max(self._fitted, LEAST_DECISIONS * self._skills.hold):
             self._fit()
+        if self._avoiding:
+            self._hand_over(final=True)
         change = replace(self._latest(policy), state=self._record.state())
         if self._from_logs and self._record.steps < RANDOM_STEPS:
             return replace(change, doubt=TOO_LITTLE)
@@ -168,7 +186,7 @@ class Modeller(Learner):
             while sure and (erratic := world.erratic()):
                 self._erratic.update(erratic)
                 world = self._fitted_world(new)
-            reason = world.misfit()
+            reason = self._misfit(world)
         except Misfit as misfit:
             world, reason = None, str(misfit).rstrip(".")
         self._doubt = f"{reason}. Try the method 'general'." if reason and sure else None
@@ -181,11 +199,32 @@ class Modeller(Learner):
             owed = min(deserved - self._practised, MOST_AT_ONCE)
             self._solver.practise(world, self._settings.practice * owed)
             self._practised = deserved if self._solver is self._practice else self._practised
-            self._policy = self._paced(self._solver.policy())
+            self._hand_over(final=False)
+
+    def _hand_over(self, final: bool) -> None:
+        if self._solver is None:
+            return
+        plan = self._solver.policy()
+        if self._avoiding and (roles := self._goal_roles) and not self._doubt:
+            self._avoiding.learn(self._record.episodes(), roles, plan, final)
+        self._policy = self._paced(plan)
+
+    def _misfit(self, world: World) -> str | None:
+        table = table_roles(world, self._names)
+        if self._avoiding and (table is None or table[1] is None):
+            collisions = self._avoiding.collisions(self._record.episodes()).sum()
+            if collisions > MOST_SURPRISES:
+                return f"The method 'model' avoids what {RANGES!r} shows only on the way to a goal"
+        return world.misfit()
+
+    @property
+    def _names(self) -> dict[int, str]:
+        return {at.start: name for name, at in places_of(self._fields).items() if len(at) <= 2}
 
     def _fitted_world(self, new_steps: int) -> World:
         record, skills, old = self._record, self._skills, self._world
         episodes, supposed = record.episodes(), record.supposed()
+        episodes = self._avoiding.on_an_open_floor(episodes) if self._avoiding else episodes
         entries = sort_entries(
             self._fields, skills, episodes, self._erratic, None if old is None else old.entries
         )
@@ -202,8 +241,7 @@ class Modeller(Learner):
         return self._world
 
     def _solver_for(self, world: World) -> Solver:
-        names = {at.start: name for name, at in places_of(self._fields).items() if len(at) <= 2}
-        table, earlier = table_roles(world, names), self._table
+        table, earlier = table_roles(world, self._names), self._table
         self._table = table
         if self._solver is not None and table == earlier:
             return self._solver

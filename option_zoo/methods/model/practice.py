@@ -11,6 +11,7 @@ from option_zoo.methods.model.scenes import Scenes, joined
 from option_zoo.methods.model.solver import Solver
 from option_zoo.methods.model.world import World
 from option_zoo.methods.update import Update
+from option_zoo.planning.values import among_planned
 from option_zoo.runtime.choosers import Plain
 from option_zoo.runtime.networks import MUTED, Mlp
 from option_zoo.runtime.ops import NUMPY
@@ -44,6 +45,7 @@ class Practice(Solver):
 
     def __init__(self, world: World, discount: float, rng: np.random.Generator) -> None:
         self._scene, self._discount, self._rng = world.entries.scene, discount, rng
+        self._skills = world.skills
         self._expand = self._scene.replace(centre=(0, 0)).expander(NUMPY)
         self._count, self._scenes = len(world.skills.moves), self._starts(world, EPISODES)
         self._network = Network(self._features(self._scenes), 1 + self._count, WIDTH, 0.01, rng)
@@ -156,6 +158,7 @@ class Practice(Solver):
         tensors = {"mean": self._network.mean[:, 0], "std": 1 / np.maximum(scale, 1 / MUTED)}
         for i, layer in enumerate([*hidden, last[1:] * np.float32(SHARPNESS)]):
             tensors |= {f"weight_{i}": layer.T[None, :-1], f"bias_{i}": layer.T[-1:]}
+        tensors["bias_2"] = among_planned(tensors["bias_2"], self._skills)
         network = Mlp(
             inputs=(self._scene,),
             hidden=(WIDTH, WIDTH),

@@ -14,7 +14,7 @@ from option_zoo.rollout.introspection import AnyEnv
 from option_zoo.runtime.spec.skills import SkillModel
 from option_zoo.runtime.spec.spaces import Field, ObservationSpec
 
-MOST_STEPS = 100_000  # The latest are kept.
+MOST_STEPS, MOST_VALUES = 100_000, 10_000_000  # The latest are kept.
 SUPPOSED, EACH_BATCH = 1500, 500  # Steps with another goal.
 NEAREST, FARTHEST = 0.1, 30.0  # In strides, of such a goal.
 
@@ -34,6 +34,7 @@ class Record:
         options: int,
     ) -> None:
         self.columns, self.goals = spec.columns(*fields), None
+        self._most = min(MOST_STEPS, MOST_VALUES // len(self.columns))
         self._batches: list[Episodes] = []
         self._supposed: list[Episodes] = []
         if env is not None:
@@ -66,7 +67,7 @@ class Record:
         )
 
     def episodes(self) -> Episodes:
-        while sum(len(each.rewards) for each in self._batches[1:]) >= MOST_STEPS:
+        while sum(len(each.rewards) for each in self._batches[1:]) >= self._most:
             del self._batches[0]
         return join(self._batches)
 
@@ -80,7 +81,7 @@ class Record:
         episodes = self.episodes()
         parts = [episodes.observations, episodes.next_observations, episodes.options]
         parts += episodes.rewards, episodes.last.astype(int) + episodes.terminated
-        rows = np.column_stack(parts)[-MOST_STEPS:]
+        rows = np.column_stack(parts)[-self._most :]
         return {"model_steps": rows, "model_columns": np.array(self.columns)}
 
 

@@ -15,6 +15,7 @@ from option_zoo.runtime.scene import MOST_OTHERS, MOST_POINTS, Point, Scene
 from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.skills import SkillModel
 from option_zoo.runtime.spec.spaces import Field
+from option_zoo.runtime.surroundings import RANGES
 
 GOAL_HEADING = "desired_heading"
 MOST_VALUES = 200
@@ -60,7 +61,7 @@ def task_fields(layout: Architecture, skills: SkillModel, only: Sequence[str]) -
         raise Misfit("The method 'model' needs the robot's position, and none is observed.")
     if skills.frame == "body" and not _named(places_of(fields), HEADING):
         raise Misfit(f"The method 'model' needs {HEADING!r}, since these options turn the robot.")
-    if sum(field.size for field in fields.values()) > MOST_VALUES:
+    if sum(field.size for name, field in fields.items() if name != RANGES) > MOST_VALUES:
         raise Misfit(f"The method 'model' takes {MOST_VALUES} values of the task at most.")
     return fields
 

@@ -25,6 +25,7 @@ from option_zoo.planning.values import (
     Poses,
     Space,
     against_stalling,
+    among_planned,
     iterated,
     over_a_floor,
     resting_pose,
@@ -88,7 +89,7 @@ class _Table(Solver):
         advantages = (worth - self._values).T
         logits = sharpened(advantages)
         weights = np.sign(advantages) if logits is None else logits
-        weights = against_stalling(weights, world.skills)
+        weights = among_planned(against_stalling(weights, world.skills), world.skills)
         return Update({"weight_0": weights[None]}, network=space.lattice, chooser=Plain())
 
 

@@ -17,7 +17,8 @@ from option_zoo.runtime.spec.parts import (
     Network,
     Stored,
 )
-from option_zoo.runtime.spec.spaces import MOST_VALUES, ObservationSpec
+from option_zoo.runtime.spec.postures import Posture, RateLimit
+from option_zoo.runtime.spec.spaces import MOST_VALUES, Entry, ObservationSpec
 
 # Far above real use. They turn a mistyped or damaged size into an error, before any allocation.
 MOST_WEIGHTS = 50_000_000
@@ -38,6 +39,11 @@ class Architecture(Schema):
     termination: AnyTermination
     high_level: AnyNetwork
     chooser: AnyChooser
+    # By name. None leaves them to `postures_of`.
+    postures: dict[str, Posture] | None = Field(None, max_length=MOST_PARTS)
+    rate_limits: dict[str, RateLimit] = Field(
+        {}, exclude_if=lambda limits: not limits
+    )  # By option.
     # The shapes of the tensors in which a method keeps its state. Acting never reads them.
     experience: dict[Name, Shape] = Field({}, max_length=MOST_PARTS)
 
@@ -57,10 +63,51 @@ class Architecture(Schema):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
+        self._check_restrictions()
         self.slots()
         if sum(math.prod(each.shape) for each in self.stored().values()) > MOST_WEIGHTS:
             raise ValueError(f"the networks would hold more than {MOST_WEIGHTS:,} weights")
         return self
+
+    def _check_restrictions(self) -> None:
+        for name, posture in (self.postures or {}).items():
+            try:
+                posture.check(self.observation, self.option_names)
+            except ValueError as error:
+                raise ValueError(f"postures.{name} does not fit the model: {error}") from None
+        if not self.ordinary:
+            raise ValueError("at least one option must not be of the last resort")
+        sizes = {name: field.size for name, field in self.observation.fields.items()}
+        for name, limit in self.rate_limits.items():
+            if name not in self.option_names or self.action.choices:
+                raise ValueError(
+                    f"rate_limits names {name!r}, not an option with continuous actions"
+                )
+            if limit.start and sizes.get(limit.start) != self.action.width:
+                raise ValueError(f"{limit.start!r} must be a field with a value for each action")
+
+    def finding(self, entries: tuple[Entry, ...]) -> Self:
+        """With a high-level policy that also reads what it can use of these. No tensor changes."""
+        spec, inputs = self.observation.replace(entries=entries), []
+        for feature in self.high_level.inputs:
+            found, fields = feature.finding(spec)
+            spec = spec.replace(fields=spec.fields | fields)
+            inputs.append(found)
+        if tuple(inputs) == self.high_level.inputs:
+            return self
+        return self.replace(observation=spec, high_level=self.high_level.replace(inputs=inputs))
+
+    @property
+    def restricts(self) -> bool:
+        """Whether its postures bear on the choice of option."""
+        return any(x.options or x.start or x.last_resort for x in (self.postures or {}).values())
+
+    @property
+    def ordinary(self) -> list[int]:
+        """The options that are not of the last resort."""
+        resorts = (x for x in (self.postures or {}).values() if x.last_resort)
+        names = {name for each in resorts for name in each.options or self.option_names}
+        return [i for i, name in enumerate(self.option_names) if name not in names]
 
     @property
     def count(self) -> int:
@@ -88,7 +135,11 @@ class Architecture(Schema):
 
     @property
     def features(self) -> tuple[Feature, ...]:
-        return tuple(dict.fromkeys(x for each, *_ in self.networks().values() for x in each.inputs))
+        """Those that its networks read, and those in which its restrictions keep their state."""
+        kept = ["last_option", "last_action"] * bool(self.rate_limits)
+        kept += ["last_option" for each in (self.postures or {}).values() if each.start]
+        read = (x for each, *_ in self.networks().values() for x in each.inputs)
+        return tuple(dict.fromkeys([*read, *(Feature.kinds[kind](kind=kind) for kind in kept)]))
 
     def slots(self) -> dict[str, int]:
         """The state that passes from step to step, in order. Zeros start an episode."""
@@ -135,9 +186,14 @@ class Architecture(Schema):
 
     @property
     def option_fields(self) -> tuple[str, ...]:
-        """The fields that sub-policies and terminations read."""
+        """The fields that sub-policies, terminations and restrictions read."""
         ending = self.termination.network
-        return tuple(dict.fromkeys(self.sub_policy.fields + (ending.fields if ending else ())))
+        names = [*self.sub_policy.fields, *(ending.fields if ending else ())]
+        names += [each.start for each in self.rate_limits.values() if each.start]
+        names += [
+            x for each in (self.postures or {}).values() for x in each.fields
+        ] * self.restricts
+        return tuple(dict.fromkeys(names))
 
     @property
     def inputs(self) -> tuple[Feature, ...]:

@@ -6,7 +6,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from option_zoo.base import Array, OptionZooError, Schema
-from option_zoo.runtime.spec.spaces import Float32
+from option_zoo.runtime.spec.ops import Function, Ops, Value
+from option_zoo.runtime.spec.spaces import LARGEST_FLOAT, Float32
+
+NOTHING = 1e-3  # A command whose values add up to less, in size, is one of zero.
 
 
 class CommandRanges(Schema):
@@ -29,6 +32,17 @@ class CommandRanges(Schema):
         low = [-np.inf if each is None else each for each in self.low]
         high = [np.inf if each is None else each for each in self.high]
         return np.float32(low), np.float32(high)  # type: ignore[arg-type, return-value]
+
+    def shown(self, ops: Ops) -> Function:
+        """f(command): the same within the limits, and then a flag for a command of zero."""
+        low, high = (ops.constant(x.clip(-LARGEST_FLOAT, LARGEST_FLOAT)) for x in self.limits())
+        nothing = ops.constant(NOTHING)
+
+        def show(command: Value) -> Value:
+            command = ops.minimum(ops.maximum(command, low), high)
+            return ops.concat([command, ops.to_float(ops.sum(ops.abs(command)) < nothing)])
+
+        return show
 
     def check_size(self, size: int) -> None:
         if size != self.size:

@@ -6,7 +6,6 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_
 
 from option_zoo.base import Schema
 from option_zoo.runtime.spec.architecture import Architecture
-from option_zoo.runtime.spec.postures import Posture
 from option_zoo.runtime.spec.robot import Robot
 from option_zoo.runtime.spec.sensors import Sensor
 from option_zoo.runtime.spec.skills import SkillModel
@@ -109,7 +108,6 @@ class Config(Schema):
     architecture: Architecture
     robot: Robot
     sensors: dict[str, Sensor] = Field(default_factory=dict)  # By field.
-    postures: dict[str, Posture] | None = None  # By name. None leaves them to `postures_of`.
     skills: SkillModel | None = None
     env: EnvRecord | None = None
     adaptation: Adaptation
@@ -139,10 +137,4 @@ class Config(Schema):
     def _skills_fit(self) -> Self:
         if self.skills and len(self.skills.moves) != self.architecture.count:
             raise ValueError("the skill model needs a row for each option")
-        return self
-
-    @model_validator(mode="after")
-    def _postures_fit(self) -> Self:
-        for posture in (self.postures or {}).values():
-            posture.check(self.architecture.observation, self.architecture.option_names)
         return self

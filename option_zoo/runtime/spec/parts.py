@@ -16,7 +16,9 @@ from option_zoo.base import Array, Schema, suggest
 from option_zoo.base.schema import Kinds
 from option_zoo.runtime.spec.commands import CommandRanges
 from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.runtime.spec.sensors import Scan
 from option_zoo.runtime.spec.spaces import MOST_VALUES, ObservationSpec
+from option_zoo.runtime.spec.spaces import Field as Place
 
 MOST_PARTS = 100  # Layers of a network, or its inputs.
 
@@ -104,6 +106,14 @@ class Feature(Part):
         """
         raise NotImplementedError
 
+    def finding(self, observation: ObservationSpec) -> tuple["Feature", dict[str, Place]]:
+        """Reading any entries that it can do without, if these offer them; and their new fields."""
+        return self, {}
+
+    def scan(self) -> Scan | None:
+        """The rays that it takes its ranges to lie along, if it reads any."""
+        return None
+
     def shared(self, option: int, new: int) -> "Feature":
         """For when a `new` option is added, which is to have whatever state `option` has."""
         return self
@@ -150,6 +160,10 @@ class Network(Part):
     def command_field(self, copy: int, layout: Layout) -> str | None:
         """The field that this copy reads as its command, if that is no constant."""
         return None
+
+    def constant_command(self, copy: int) -> tuple[float, ...]:
+        """The command under which this copy runs, if it is a constant one."""
+        return ()
 
     def skill_of(self, copy: int) -> int:
         """The first of the copies that differ from this one only in their command."""

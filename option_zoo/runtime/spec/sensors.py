@@ -73,3 +73,14 @@ class Sensor(Schema):
     def limits(self, size: int) -> Array:
         ends = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
         return np.array([np.broadcast_to(each, size) for each in ends], np.float32)
+
+
+class Scan(Schema):
+    """Rays at these angles from ahead, along which a policy keeps `clearance` from what they meet.
+
+    A ray that meets nothing may read `length`, or more.
+    """
+
+    rays: tuple[Float32, ...]
+    length: Float32
+    clearance: Float32
