@@ -29,6 +29,9 @@ EPISODE_DECISIONS = 30  # Few, so that a robot that has fallen over soon starts 
 LEAST_DECISIONS = 10  # For each option.
 LEAST_EXPLAINED = 0.5  # The share of the squared movement that the choice of option must explain.
 LAGS = np.r_[0, np.geomspace(0.05, 4, 24)]  # Those to try, in decisions.
+# A decision counts so much more once its option has lasted so many. A robot's response is only
+# roughly a lag, and the misfit would otherwise give a speed even to an option that stands still.
+SETTLED_WEIGHT, SETTLED = 5, 3
 OUTLYING = 4  # Standard deviations, beyond which a move is put down to a wall or a fall.
 
 
@@ -113,8 +116,10 @@ def fitted(
         return values[whole].reshape(-1, hold, values.shape[1]).sum(1)
 
     shares = {lag: by_decision(_lagged(episodes, len(names), lag)) / hold for lag in LAGS * hold}
+    settled = np.all([options == np.roll(options, i + 1) for i in range(SETTLED)], 0)
+    fit = partial(_fit, shares, np.where(settled, SETTLED_WEIGHT, 1)[:, None])
     ways, turns = _steps(episodes, spec, roles)
-    fits = {frame: _fit(shares, by_decision(way)) for frame, way in ways.items()}
+    fits = {frame: fit(by_decision(way)) for frame, way in ways.items()}
     frame = max(fits, key=lambda each: fits[each].explained)
     if (travel := fits[frame]).explained < LEAST_EXPLAINED:
         advice = "" if roles.heading else " If they move it in its own frame, observe 'heading'."
@@ -122,7 +127,7 @@ def fitted(
             f"The choice of option explains only {travel.explained:.0%} of the movement of "
             f"{roles.position!r}, so there is no skill model. Survey on an open floor.{advice}"
         )
-    turn = _fit(shares, by_decision(turns) * (frame == "body"))
+    turn = fit(by_decision(turns) * (frame == "body"))
     errors = np.hstack([travel.errors, turn.errors])
     usual = travel.usual & turn.usual
     chosen = [errors[usual & (options == each)] for each in range(len(names))]
@@ -159,13 +164,14 @@ def _lagged(episodes: Episodes, count: int, lag: float) -> Array:
     return np.vstack([scipy.signal.lfilter([1 - decay], [1, -decay], each, 0) for each in active])
 
 
-def _fit(shares: dict[float, Array], moved: Array) -> _Fit:
+def _fit(shares: dict[float, Array], weights: Array, moved: Array) -> _Fit:
     """Least squares at the best of the lags, done again without the outliers."""
     usual = np.ones(len(moved), bool)
     for _ in range(4):
-        moves = {lag: np.linalg.lstsq(x[usual], moved[usual])[0] for lag, x in shares.items()}
+        scale = weights * usual[:, None]
+        moves = {lag: np.linalg.lstsq(scale * x, scale * moved)[0] for lag, x in shares.items()}
         errors = {lag: moved - x @ moves[lag] for lag, x in shares.items()}
-        lag = min(errors, key=lambda each: np.square(errors[each][usual]).sum())
+        lag = min(errors, key=lambda each: np.square(scale * errors[each]).sum())
         spread = 1.5 * np.median(abs(errors[lag]), 0)  # A normal's, from its median deviation.
         usual = (abs(errors[lag]) <= OUTLYING * spread + 0.1 * abs(moves[lag]).max()).all(1)
     unexplained, total = (np.square(each[usual]).sum() for each in (errors[lag], moved))

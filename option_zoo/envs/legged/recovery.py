@@ -15,7 +15,7 @@ from option_zoo.envs.legged.robot import LeggedRobot, Scenery
 POSES_EACH = 6  # The fallen poses that are made, for each robot of the batch.
 SIDES = 0.4, 0.3, 0.3  # The shares of those starts: on its back, on a side and on its belly.
 TOPPLING, STANDING = 0.17, 0.05  # The shares of episodes that start otherwise.
-STOOD, LEAVING = 15, 0.04  # After so many steps on its feet, an episode ends with this chance.
+STOOD, LEAVING = 15, 0.02  # After so many steps on its feet, an episode ends with this chance.
 
 
 class Recovery(AimedTask):
@@ -75,7 +75,7 @@ class Recovery(AimedTask):
         travel, spin, joints = map(
             _squares, (bodies.qvel[:, :3], bodies.qvel[:, 3:6], bodies.speeds)
         )
-        still = 1 / (1 + travel / 0.04 + spin / 0.8 + joints / 60)
+        still = 1 / (1 + travel / 0.02 + spin / 0.4 + joints / 30)
         paid = (
             2 - 2 * np.arccos(up) / np.pi + level * (1 - bent.mean(1)) + risen + posed * (1 + still)
         )
