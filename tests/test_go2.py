@@ -1,19 +1,20 @@
 """The simulated Go2, what its checkpoint reads and does, and the example loop."""
 
 import gymnasium as gym
+import mujoco
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from marks import slow_except
 from scipy.spatial.transform import Rotation
 
-from option_zoo import OptionZooError, load, make_env
+from option_zoo import OptionZooError, load, load_policy, make_env
 from option_zoo.envs.go2.figures import POSE
 from option_zoo.methods.graph.steering import Turning, in_body_frame
 from option_zoo.methods.graph.territory import Territory
 from option_zoo.runtime.ops import NUMPY
 
-GO2, NAME = "option_zoo/Go2-v0", "go2-famp-7opt"
+GO2, NAME, NEWEST = "option_zoo/Go2-v0", "go2-famp-7opt", "go2-famp-11opt"
 AIMS = [(0, 0, 0), (1, 0, 0), (-0.6, 0, 0), (0, 0.4, 0), (0, -0.4, 0), (0, 0, 1), (0, 0, -1)]
 CELLS = [[1, 1, 1, 1], [1, 0, 0, 1], [1, 1, 1, 1]]
 
@@ -82,6 +83,11 @@ def test_a_fall_ends_the_episode_unpaid():
         ({"conditions": {"frction": 1}}, "frction"),
         ({"xml_file": "absent.xml"}, "absent.xml"),
         ({"maze_map": [[1, 1], [1, 1]]}, "maze"),
+        ({"kp": [20, 30]}, "one for each of the 12 joints"),
+        ({"kd": -1}, "kd must be a gain above 0"),
+        ({"obstacles": 1000}, "obstacles"),
+        ({"conditions": {"incline": 15}}, "incline"),
+        ({"fallen": 1, "physics": "fast"}, "physics='exact'"),
     ],
 )
 def test_a_mistake_in_the_settings_is_named(settings, message):
@@ -99,6 +105,86 @@ def test_another_model_of_the_go2_is_taken_and_another_robot_is_not(tmp_path):
     path.write_text(spec.to_xml().replace("RL_calf", "tail"))
     with pytest.raises(OptionZooError, match="not a model of the Go2"):
         make_env(GO2, xml_file=path)
+
+
+def test_its_servos_have_the_gains_that_are_asked_for():
+    kp = np.tile([30, 40, 60], 4)
+    env = held(1, kp=kp, kd=1.5)[0]
+    bodies = env.batch.bodies
+    bodies.qpos[0, 2], bodies.qpos[0, 7:], bodies.qvel[:] = 2, POSE, 0
+    bodies.qvel[0, 6:] = 1
+    env.step(POSE + 0.1)
+    np.testing.assert_allclose(bodies.torques[0, 0], 0.1 * kp - 1.5, atol=1e-6)
+
+
+def test_its_rays_agree_with_mujocos():
+    rays = np.linspace(-3, 3, 25)
+    maze = [[1] * 6, *[[1, 0, 0, 0, 0, 1]] * 2, [1, 0, 0, 1, 0, 1], [1] * 6]
+    env = make_env(GO2, maze_map=maze, obstacles=4, rays=rays, ray_length=2.5).unwrapped
+    posts = 0
+    for seed in range(4):
+        obs = env.reset(seed=seed)[0]
+        mujoco.mj_kinematics(env.model, data := env.data)
+        env.model.geom_group[env.model.body_rootid[env.model.geom_bodyid] == 1] = 1  # The robot.
+        for angle, found in zip(rays + obs["heading"], obs["ranges"], strict=True):
+            way, geom = np.array([np.cos(angle), np.sin(angle), 0]), np.zeros(1, np.int32)
+            others = np.uint8([1, 0, 0, 0, 0, 0])
+            wanted = mujoco.mj_ray(env.model, data, data.qpos[:3], way, others, True, -1, geom)
+            assert found == pytest.approx(min(wanted, 2.5), abs=1e-6)
+            posts += env.model.geom_type[geom[0]] == mujoco.mjtGeom.mjGEOM_CYLINDER
+    assert posts > 3
+
+
+@pytest.mark.parametrize(
+    ("place", "hit"), [(0.58, False), (0.53, True), (0.4j, False), (0.34j, True)]
+)
+def test_touching_a_post_ends_the_episode(place, hit):
+    env, (step,) = held(1, obstacles=1, collision_cost=2)
+    here, heading = step[0]["achieved_goal"] @ (1, 1j), step[0]["heading"]
+    env.batch.posts[:] = here + place * np.exp(1j * heading)
+    _, reward, terminated, _, info = env.step(POSE)
+    assert (reward, terminated, info["collided"]) == (-2 * hit, hit, hit)
+
+
+def test_a_desired_heading_is_part_of_the_goal():
+    env, (step,) = held(1, desired_heading=True, continuing_task=True)
+    env.set_goal(step[0]["achieved_goal"])
+    for error, success in ((0.5, False), (0.1, True)):
+        half = (step[0]["desired_heading"][0] + error) / 2
+        env.batch.bodies.qpos[0, 3:7] = np.cos(half), 0, 0, np.sin(half)
+        assert env.step(POSE)[4]["success"] == success
+
+
+@pytest.mark.parametrize(("x", "height"), [(0, 0), (1.5, 0.06), (-31.5, 0.06), (30, 0)])
+def test_it_stands_on_a_pavement_however_far_it_has_gone(x, height):
+    env = held(1, conditions={"kerbs": 0.06}, distance=100)[0]
+    env.batch.bodies.qpos[0, :3] = x, 40, 0.42
+    for _ in range(60):
+        env.step(POSE)
+    assert env.data.qpos[2] - held(61)[0].data.qpos[2] == pytest.approx(height, abs=0.015)
+
+
+def test_an_incline_tilts_what_the_robot_senses():
+    orientation = held(1, conditions={"incline": 0.26})[1][0][0]["orientation"]
+    up = Rotation.from_quat(orientation, scalar_first=True).apply([0, 0, 1])
+    assert np.arccos(up[2]) == pytest.approx(0.26, abs=0.01)
+
+
+def test_it_gets_up_from_a_fallen_start_and_goes_on_to_its_goal():
+    result = load_policy(NEWEST).evaluate(make_env(GO2, fallen=1), episodes=4, deterministic=True)
+    episodes, get_up = result.episodes, load(NEWEST).option_names.index("get_up")
+    assert result.success_rate == 1
+    assert (episodes.options[episodes.first] == get_up).all()
+    rising = np.flatnonzero((episodes.options == get_up) & ~episodes.first)
+    assert 4 * 20 < len(rising) < 4 * 200
+    targets = episodes.actions.clip(*load(NEWEST).config.architecture.action.limits())
+    assert abs(targets[rising] - targets[rising - 1]).max() <= 0.08 + 1e-5
+
+
+@pytest.mark.parametrize("conditions", [{"kerbs": 0.06}, {"incline": 0.26}])
+def test_it_reaches_goals_over_kerbs_and_on_a_slope(conditions):
+    env = make_env(GO2, conditions=conditions, distance=4)
+    assert load(NEWEST).plan(env).evaluate(env, episodes=3, deterministic=True).success_rate == 1
 
 
 def test_gravity_is_the_worlds_down_in_the_bodys_frame():

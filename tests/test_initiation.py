@@ -120,6 +120,8 @@ def test_imported_again_they_keep_their_postures_and_their_rate():
     apart = from_policies({x: options.option(x) for x in options.option_names}, env, duration=100)
     found = predictions(apart.adapt(env, episodes=0), VALUES)
     wanted = predictions(policy_of(restricted(0)), VALUES)
-    np.testing.assert_allclose(found, wanted, atol=1e-5)
+    assert found[0].tolist() == wanted[0].tolist()
+    # On its own, an option knows no other's last action, and takes over from its field.
+    assert found[1, 3:7] == pytest.approx(VALUES[3] + 0.25 * np.arange(1, 5))
     whole = from_policies({"all": policy_of(restricted(0))}, env).adapt(env, episodes=0)
     np.testing.assert_allclose(predictions(whole, VALUES)[1], wanted[1], atol=1e-5)

@@ -229,6 +229,18 @@ def test_the_successes_of_a_light_explorer_settle_a_tie_but_excuse_no_failure():
     assert not trials.favour_new()
 
 
+@pytest.mark.parametrize(
+    ("total", "steps", "favoured"), [(9.9, 60, True), (9.9, 99, False), (8, 60, False)]
+)
+def test_earning_the_same_sooner_is_better(total, steps, favoured):
+    trials = Trials(1, None)
+    trials.start, trials.new = (
+        {0: Outcome(10, True, steps=100)},
+        {0: Outcome(total, True, steps=steps)},
+    )
+    assert trials.favour_new() == favoured
+
+
 def test_trials_run_in_a_vector_environment_within_its_budget():
     envs = gym.vector.SyncVectorEnv([lambda: Point(size=2, radius=0.3)] * 3)
     start = expert(envs.envs[0])

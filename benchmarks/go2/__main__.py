@@ -1,6 +1,7 @@
 """The Go2 beyond its card. Each command takes a checkpoint first.
 
 gaits SOURCE GO2_XML [CONDITION…]   On Unitree's MuJoCo model.
+skills SOURCE GO2_XML [TRIAL…]      Commands, getting up and terrain, on that model.
 pybullet SOURCE GO2_URDF            Needs `pip install pybullet`.
 goals SOURCE [TASK…]                Adapts with seeds 100 to 102.
 --smoke [GO2_XML [GO2_URDF]]        Those that it has the files for, on tiny budgets.
@@ -47,6 +48,14 @@ def gaits(source, path, *names):
         print(line, *rest, sep="; ", flush=True)
 
 
+def skills(source, path, *names):
+    import owners_skills
+
+    seeds = range(FIRST_SEED, FIRST_SEED + episode_count(protocol.EPISODES))
+    for name in names or owners_skills.TRIALS:
+        print(f"{name}: {owners_skills.scored(name, source, path, seeds)}", flush=True)
+
+
 def pybullet(source, path):
     from in_pybullet import Robot
 
@@ -63,11 +72,12 @@ def goals(source, *names):
 
 
 def smoke(xml=None, urdf=None):
-    source = "go2-famp-7opt"
+    source = "go2-famp-11opt"
     os.environ["ADAPT_SEEDS"] = "0"
     goals(source, "open", "follow")
     if xml:
         gaits(source, xml, "plain", "together")
+        skills(source, xml)
     if not urdf:
         print("gaits and pybullet need Unitree's go2.xml and the Go2's URDF.", file=sys.stderr)
         sys.exit(77)
@@ -75,7 +85,7 @@ def smoke(xml=None, urdf=None):
 
 
 if __name__ == "__main__":
-    commands = {each.__name__: each for each in (gaits, pybullet, goals)}
+    commands = {each.__name__: each for each in (gaits, skills, pybullet, goals)}
     if SMOKE:
         smoke(*sys.argv[2:])
     elif len(sys.argv) > 2 and sys.argv[1] in commands:

@@ -1,5 +1,7 @@
 """Following commands, getting up, kerbs and slopes: from the exported file, on Unitree's model."""
 
+import math
+
 import numpy as np
 from in_mujoco import KERB_AT, Robot
 from piloting import PERIOD, Pilot, exported, heading, tilt
@@ -95,7 +97,11 @@ def getting_up(source, xml, seeds, allowed=("get_up", "stand"), condition=Condit
             if still >= SECOND / 2:
                 risen[side] += 1
                 seconds.append(5 - still * PERIOD)
-    return {"risen": risen, "too_fast": too_fast, "seconds": round(np.median(seconds or [5]), 2)}
+    return {
+        "risen": risen,
+        "too_fast": too_fast,
+        "seconds": round(float(np.median(seconds or [5])), 2),
+    }
 
 
 def knocked_over(source, xml, seeds):
@@ -149,3 +155,18 @@ def terrain(source, xml, seeds, cases=TERRAIN):
                     crossed[name] += 1
                     break
     return crossed
+
+
+# Each with the share of the gaits' episodes that it gets.
+TRIALS = {
+    "commands": (commands, 0.3),
+    "getting up": (getting_up, 0.5),
+    "knocked over": (knocked_over, 0.5),
+    "terrain": (terrain, 0.5),
+}
+
+
+def scored(name, source, xml, seeds):
+    trial, share = TRIALS[name]
+    seeds = seeds[: math.ceil(share * len(seeds))]
+    return {"seeds": len(seeds)} | trial(source, xml, seeds)

@@ -14,7 +14,8 @@ BENCHMARKS = Path(__file__).parents[1]
 sys.path += [str(BENCHMARKS / name) for name in ("any_task", "famp_study", "go2", "")]
 
 import jobs  # noqa: E402
-from measurements import AnyTask, Card, Gaits, Jobs, Plans  # noqa: E402
+from measurements import AnyTask, Card  # noqa: E402
+from of_the_go2 import Gaits, Jobs, Plans  # noqa: E402
 from tables import write_generated  # noqa: E402
 
 import option_zoo  # noqa: E402

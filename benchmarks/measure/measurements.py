@@ -5,17 +5,11 @@ import shutil
 import tempfile
 import time
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 from pathlib import Path
-from statistics import fmean
 
-import jobs_for_adapting
-import jobs_for_plans
-import protocol as gait_protocol
 import scoring
 import tomli_w
-from in_mujoco import Robot
 from jobs import ROOT
 from scripts import EXPERTS
 
@@ -148,112 +142,3 @@ class AnyTask:
 
     def files(self, outcomes, origin):
         return results_file(self.name, origin, self.protocol, outcomes)
-
-
-@dataclass
-class Gaits:
-    """The Go2's exported file on Unitree's own model, which the project does not ship."""
-
-    xml: Path
-    smoke: bool
-    name = "go2-gaits"
-    checkpoint = "go2-famp-7opt"
-
-    @property
-    def seeds(self):
-        first = gait_protocol.FIRST_SEED
-        return range(first, first + (1 if self.smoke else gait_protocol.EPISODES))
-
-    def jobs(self):
-        return {name: (name,) for name in ("plain", "together", "push2")}
-
-    def run(self, name):
-        condition = gait_protocol.CONDITIONS[name]
-        robot = Robot(str(self.xml), condition)
-        figures = gait_protocol.score_checkpoint(self.checkpoint, robot, condition, self.seeds)
-        velocities = figures["velocities"].round(4).tolist()
-        return {"condition": name, "falls": int(figures["falls"]), "velocities": velocities}
-
-    def files(self, outcomes, origin):
-        protocol = seeded_protocol(self.checkpoint, self.seeds)
-        return results_file(self.name, origin, protocol, outcomes)
-
-
-@dataclass
-class Plans:
-    """The Go2's exported plans: docking, and a maze that each seed draws anew, with its map."""
-
-    smoke: bool
-    name = "go2-plans"
-    checkpoint = "go2-famp-7opt"
-
-    @property
-    def episodes(self):
-        return 1 if self.smoke else 35
-
-    def jobs(self):
-        cases = product(("dock", "maze"), jobs_for_plans.CONDITIONS, ADAPTATION_SEEDS)
-        work = {", ".join(map(str, case)): case for case in cases}
-        return dict([work.popitem()]) if self.smoke else work
-
-    def run(self, task, condition, seed):
-        options, conditions = option_zoo.load(self.checkpoint), jobs_for_plans.CONDITIONS[condition]
-        with tempfile.TemporaryDirectory() as folder:
-            env, walls = jobs_for_plans.make(task, conditions, seed, folder)
-            began = time.process_time()
-            policy = options.plan(env, walls=walls)
-            seconds = round(time.process_time() - began, 2)
-            policy.export_onnx(file := Path(folder, "plan.onnx"))
-            result = option_zoo.evaluate_onnx(file, env, episodes=self.episodes, seed=1000 * seed)
-        case = {"task": task, "condition": condition, "seed": seed}
-        return case | {"successes": round(result.success_rate * self.episodes), "seconds": seconds}
-
-    def files(self, outcomes, origin):
-        version = option_zoo.load(self.checkpoint).version
-        protocol = {
-            "checkpoint": f"{self.checkpoint}@v{version}",
-            "evaluation_episodes": self.episodes,
-        }
-        return results_file(self.name, origin, protocol, outcomes)
-
-
-@dataclass
-class Jobs:
-    """`adapt`, with nothing but `steps`, on an owner's jobs for the Go2, beside rules by hand."""
-
-    smoke: bool
-    name = "go2-jobs"
-    checkpoint = "go2-famp-7opt"
-
-    @property
-    def seeds(self):
-        first = scoring.FIRST_SEED
-        return range(first, first + (1 if self.smoke else scoring.EPISODES))
-
-    def jobs(self):
-        cases = [
-            *product(jobs_for_adapting.JOBS, ADAPTATION_SEEDS),
-            ("patrol", None),
-            ("dock", None),
-        ]
-        work = {f"{job}, {seed or 'rules'}": (job, seed) for job, seed in cases}
-        return dict([next(iter(work.items())), work.popitem()]) if self.smoke else work
-
-    def run(self, job, seed):
-        """With no seed, the rules choose."""
-        make, steps = jobs_for_adapting.JOBS[job]
-        options, env = option_zoo.load(self.checkpoint), make(seed)
-        if seed is None:
-            taken = jobs_for_adapting.by_rule(options, env, self.seeds)
-        else:
-            policy = options.adapt(
-                env, steps=200 if self.smoke else steps, seed=seed, progress=False
-            )
-            act = partial(policy.predict, deterministic=True)
-            taken = jobs_for_adapting.seconds_taken(act, env, self.seeds)
-        mean = round(fmean(taken), 2) if taken else None
-        return {"job": job, "seed": seed, "successes": len(taken), "seconds": mean}
-
-    def files(self, outcomes, origin):
-        protocol = seeded_protocol(self.checkpoint, self.seeds)
-        return results_file(self.name, origin, protocol, outcomes)

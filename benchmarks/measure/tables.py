@@ -7,6 +7,7 @@ from statistics import fmean, stdev
 import jobs_for_adapting
 import moc_her_table
 import numpy as np
+import owners_skills
 import saved as famp_study
 import scoring
 from jobs import ROOT
@@ -22,8 +23,8 @@ from option_zoo.storage.zoo import locate
 REGION = re.compile(r"(<!-- table: (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
 # A checkpoint, a group of its tasks, a budget, and what the README calls the group.
 HEADLINES = [
-    ("go2-famp-7opt", "U", 5000, "A U-shaped maze"),
-    ("go2-famp-7opt", "maze", 15_000, "A 6 × 6 maze"),
+    ("go2-famp-11opt", "U", 5000, "A U-shaped maze"),
+    ("go2-famp-11opt", "maze", 15_000, "A 6 × 6 maze"),
     ("antmaze-v5-famp-4opt", "UMaze", 5000, "`AntMaze_UMaze-v5`"),
     ("antmaze-v5-famp-4opt", "Large", 20_000, "`AntMaze_Large-v5`"),
     ("antmaze-famp-3opt", "tasks 9-12", 8, "Four unseen mazes"),
@@ -55,6 +56,7 @@ JOBS = {
     "dock, far origin": "The same, with the origin 50 m off on each axis",
     "patrol": "Patrolling a square",
     "patrol, far origin": "The same, with the origin moved",
+    "avoid": "Passing posts, told nothing of the rays",
     "maze": "A 6 × 6 maze, with no map",
 }
 CONDITIONS = {
@@ -128,28 +130,98 @@ def any_task():
     return table(header, rows, measured("any-task", results))
 
 
+def _job_cell(results, job, way):
+    runs = (run for run in results["runs"] if (run["job"], run["way"]) == (job, way))
+    return ", ".join(
+        f"{run['successes']} ({run['seconds']:.1f} s)" if run["seconds"] else "0" for run in runs
+    )
+
+
 def owners_jobs():
     results, rows = read("go2-jobs"), []
     for job, label in JOBS.items():
-        runs = [run for run in results["runs"] if run["job"] == job]
-        cells = [
-            ", ".join(f"{run['successes']} ({run['seconds'] or 0:.1f} s)" for run in own)
-            for own in ([x for x in runs if x["seed"]], [x for x in runs if not x["seed"]])
-        ]
+        cells = (_job_cell(results, job, way) for way in ("adapt", "plan", "rules"))
         rows.append([label, f"{jobs_for_adapting.JOBS[job][1]:,}", *cells])
-    episodes = results["protocol"]["evaluation_episodes"]
-    header = ["Job", "Steps", f"Successes in {episodes} (mean time), by seed", "Rules by hand"]
+    rows.append(["Six thin posts and five rays", "", "", _job_cell(results, "posts", "plan"), ""])
+    runs = results["runs"]
+    crabbing = max(x["crabbing"] for x in runs if "patrol" in x["job"] and x["way"] != "rules")
+    planning, adapting = (
+        max(x["processor_seconds"] for x in runs if (x["job"], x["way"]) == ("avoid", way))
+        for way in ("plan", "adapt")
+    )
+    caption = (
+        f"A patrol goes sideways or backward for {crabbing:.1%} of its way at most. For the posts, "
+        f"planning took up to {planning:.0f} s and adapting up to {adapting:.0f} s. "
+    )
+    header = ["Job", "Steps", "`adapt`", "`plan`", "Rules by hand"]
+    return table(header, rows, caption + measured("go2-jobs", results))
+
+
+def without_famp():
+    results = read("go2-jobs")
+    rows = [
+        [label, *(_job_cell(results, "avoid", way + suffix) for way in ("start", "adapt"))]
+        for label, suffix in (("With FAMP", ""), ("Without", " without FAMP"))
+    ]
+    header = ["Passing posts", "With no step", "After 30,000 steps"]
     return table(header, rows, measured("go2-jobs", results))
 
 
 def gaits():
     results, rows = read("go2-gaits"), []
-    for run in results["runs"]:
+    for run in (run for run in results["runs"] if run["trial"] in CONDITIONS):
         along = (np.array(run["velocities"]) * np.sign(AIMS)).sum(1)[1:]
         speeds = (f"{first:.2f}, {second:.2f}" for first, second in along.reshape(3, 2))
-        rows.append([CONDITIONS[run["condition"]], *speeds, run["falls"]])
+        rows.append([CONDITIONS[run["trial"]], *speeds, run["falls"]])
     header = ["Condition", "Forward, backward", "Left, right", "Turning", "Falls"]
     return table(header, rows, measured("go2-gaits", results))
+
+
+def _skill_cells(runs):
+    trials = {run["trial"]: run for run in runs}
+    moving, rising, knocked, terrain = map(trials.get, owners_skills.TRIALS)
+
+    def counts(run, *names):
+        return f"{', '.join(str(run[name]) for name in names)} of {run['seeds']}"
+
+    return {
+        "Error of the mean velocity under a command": (
+            f"{moving['speed_error']:.3f} m/s, {moving['turning_error']:.3f} rad/s"
+        ),
+        "Mean error at each step": (
+            f"{moving['speed_error_by_step']:.3f} m/s, {moving['turning_error_by_step']:.3f} rad/s"
+        ),
+        "Drift under a command of zero": f"{1000 * moving['drift']:.0f} mm/s",
+        "Falls under those commands": counts(moving, "falls"),
+        "Gets up from its back, left, right and belly": counts(
+            rising | rising["risen"], *owners_skills.SIDES
+        ),
+        "Median time to stand still": f"{rising['seconds']:.1f} s",
+        "A joint passes its rated speed": f"{rising['too_fast']} of {4 * rising['seeds']}",
+        "Reaches its goal once knocked over": f"{knocked['reached']} of {knocked['toppled']}",
+        "Crosses a kerb of 6 cm, up and down": counts(terrain, "kerb up", "kerb down"),
+        "Takes a slope of 15°, up and down": counts(terrain, "slope up", "slope down"),
+    }
+
+
+def skills():
+    results = read("go2-gaits")
+    return table(
+        ["Trial", "Result"], _skill_cells(results["runs"]).items(), measured("go2-gaits", results)
+    )
+
+
+def training_seeds():
+    results = read("go2-seeds")
+    columns = {}
+    for seed, runs in results["runs"].items():
+        falls = ", ".join(str(run["falls"]) for run in runs if run["trial"] in CONDITIONS)
+        label = f"Falls in {results['protocol']['evaluation_episodes']}, by condition"
+        columns[f"Seed {seed}"] = _skill_cells(runs) | {label: falls}
+    rows = [
+        [name, *(each[name] for each in columns.values())] for name in next(iter(columns.values()))
+    ]
+    return table(["Trial", *columns], rows, recorded("go2-seeds.json"))
 
 
 def plans():
@@ -220,7 +292,10 @@ TABLES = {
         any_task,
         owners_jobs,
         plans,
+        without_famp,
         gaits,
+        skills,
+        training_seeds,
         any_task_baselines,
         famp_taxi,
         famp_ant,

@@ -23,7 +23,7 @@ from isolation import isolated, unshare
 
 import option_zoo
 
-GO2, FIRST_SEED = "go2-famp-7opt@v2", 1000
+GO2, FIRST_SEED = "go2-famp-11opt", 1000
 VELOCITIES = [(1, 0, 0), (0.5, 0, 0), (-0.5, 0, 0), (0, 0.3, 0), (0, -0.3, 0), (0, 0, 0.8)]
 VELOCITIES += [(0.25, 0, 0), (0.6, 0, 0.5), (0.4, -0.2, -0.4), (-0.3, 0.2, 0.3)]
 
@@ -48,7 +48,7 @@ def route():
 
 
 def odometry():
-    names = [x for x in option_zoo.load(GO2).option_names if x != "get_up"]
+    names = option_zoo.load(GO2).option_names[:7]
     seconds = 2 if arguments.smoke else 60
     for friction in (0.4, 1.0):
         for label, options, count in (("mixed", names, 10), ("straight", ["forward"], 3)):
@@ -69,10 +69,7 @@ def damping():
 
 
 def cmd_vel():
-    from joystick import commanded_go2
-
-    options = option_zoo.load(arguments.commanded) if arguments.commanded else commanded_go2()
-    options.with_commands({"drive": "command"}).save(folder / "drive")
+    option_zoo.load(GO2).with_commands({"drive": "command"}).save(folder / "drive")
     option_zoo.load_policy(folder / "drive").export_onnx(folder / "drive.onnx", option_mask=True)
     velocities = VELOCITIES[:1] if arguments.smoke else VELOCITIES
     found = isolated(trials.following, folder / "drive.onnx", velocities, fast_dds.build(folder))
@@ -98,7 +95,6 @@ parser.add_argument("--smoke", action="store_true", help="on tiny budgets")
 parser.add_argument("--xml", help="for odometry: Unitree's go2.xml, in place of our model")
 parser.add_argument("--peer", help="for route: a command that starts a simulator in lockstep")
 parser.add_argument("--python", help="for route: the one that runs the loop")
-parser.add_argument("--commanded", help="for cmd_vel: a checkpoint with a commanded skill")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - PARTS.keys():
     parser.error(f"there is no part {unknown.pop()!r}")

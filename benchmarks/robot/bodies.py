@@ -4,8 +4,8 @@ import numpy as np
 
 from option_zoo.cli.rehearsal import SimulatedGo2
 from option_zoo.envs.go2.model import build
-from option_zoo.envs.legged.robot import Scenery
 from option_zoo.envs.legged.bodies import tilted
+from option_zoo.envs.legged.robot import Scenery
 from option_zoo.hardware import Reading
 
 # Uniform, within ± these: noise at each reading, and a bias for the run.

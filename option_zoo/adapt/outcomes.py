@@ -10,13 +10,19 @@ import numpy as np
 from option_zoo.base import Array
 from option_zoo.rollout.episodes import Episodes
 
+SOONER, SAME = 0.9, 0.02  # Shares of the time, and of the return.
+
 
 class Outcome(NamedTuple):
-    """One episode. `flat_reward` is what every step paid, if all paid alike until time ran out."""
+    """One episode. `flat_reward` is what every step paid, if all paid alike until time ran out.
+
+    `steps` are those that it took to succeed, if that ended it.
+    """
 
     total: float
     success: bool | None
     flat_reward: float | None = None
+    steps: int | None = None
 
 
 def outcomes_of(episodes: Episodes, returns: Array | None = None) -> list[Outcome]:
@@ -29,7 +35,10 @@ def outcomes_of(episodes: Episodes, returns: Array | None = None) -> list[Outcom
             found.append(Outcome(float(returns[i]), success or None))
             continue
         flat = not np.ptp(rewards) and not episodes.ended_by_task[i]
-        found.append(Outcome(float(returns[i]), success, float(rewards[0]) if flat else None))
+        steps = len(rewards) if success and episodes.ended_by_task[i] else None
+        found.append(
+            Outcome(float(returns[i]), success, float(rewards[0]) if flat else None, steps)
+        )
     return found
 
 
@@ -65,6 +74,16 @@ def paired_gain(before: Sequence[Outcome], after: Sequence[Outcome]) -> Gain:
     gains, count = new - old, len(new)
     spread = math.sqrt((_guess(old, new) ** 2 + count * gains.var()) / count)
     return Gain(float(gains.mean()), spread / math.sqrt(count), spread, count)
+
+
+def as_much_sooner(before: Sequence[Outcome], after: Sequence[Outcome]) -> bool:
+    """Whether all succeeded, and those `after` earned the same in clearly less time.
+
+    A return does not show that, and methods that discount aim for it.
+    """
+    old, new = ([each.steps or math.nan for each in side] for side in (before, after))
+    loss = _totals(before).sum() - _totals(after).sum()
+    return sum(new) < SOONER * sum(old) and loss <= SAME * abs(_totals(before)).sum()
 
 
 def unpaired_gain(before: Sequence[Outcome], after: Sequence[Outcome]) -> Gain:

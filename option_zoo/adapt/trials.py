@@ -10,7 +10,7 @@ from collections import deque
 from typing import NamedTuple
 
 from option_zoo.adapt.budget import Budget
-from option_zoo.adapt.outcomes import Gain, Outcome, paired_gain
+from option_zoo.adapt.outcomes import Gain, Outcome, as_much_sooner, paired_gain
 
 FEW, MOST_PAIRS = 3, 10
 # Shares of the budget: the longest trial, the most for the opening, and the most for the close,
@@ -143,6 +143,8 @@ class Trials:
         if (gain := self.gain()) is None:
             return None
         before, after = self.pairs()
+        if as_much_sooner(before, after):
+            return True
         start_failed = any(each.success is False for each in before)
         # A few easy goals may hide the start's failures, so a tie in them is no reason to keep it.
         elsewhere = sum(bool(each.success) for each in self._latest)

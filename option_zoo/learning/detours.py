@@ -19,7 +19,7 @@ from option_zoo.runtime.spec.skills import SkillModel
 from option_zoo.runtime.surroundings import Surroundings
 
 HIDDEN = 64, 64
-TRIPS, LENGTH, UPDATES = 1024, 16, 150  # Side by side, for so many decisions in each update.
+TRIPS, LENGTH, UPDATES = 1024, 16, 180  # Side by side, for so many decisions in each update.
 EPOCHS, MINIBATCHES, RATE, CLIP, ENTROPY = 2, 8, 4e-3, 0.2, 0.015
 DISCOUNT, LAMBDA = 0.975, 0.88
 # Costs are in units of a typical loss by the worst option.

@@ -110,7 +110,8 @@ class Repertoire(Network):
             raise ValueError(f"options must give a skill for each of {copies} options")
         if len(self.offset) not in (0, outputs):
             raise ValueError(f"offset must give {outputs} numbers")
-        tensors, sensed = {}, inputs - sum(self._command_fields.values())
+        tensors: dict[str, Stored] = {}
+        sensed = inputs - sum(self._command_fields.values())
         for skill, each in self.skills.items():
             width = sensed + (each.command.size + 1 if each.command else 0)
             own = self.mlp(skill).stored(width, outputs, 1)

@@ -35,9 +35,9 @@ def go2_batch(
 ) -> LeggedTask:
     if task not in TASKS:
         raise OptionZooError(f"Unknown task {task!r}. {suggest(str(task), TASKS)}")
-    gains = {"kp": _gains("kp", kp), "kd": _gains("kd", kd)}
+    stiffness, damping = _gains("kp", kp), _gains("kd", kd)
     robot = LeggedRobot(
-        build=partial(build, physics=physics, xml_file=xml_file, **gains),
+        build=partial(build, physics=physics, xml_file=xml_file, kp=stiffness, kd=damping),
         period=figures.PERIOD,
         feet=figures.LEGS,
         knees=tuple(f"{leg}_calf" for leg in figures.LEGS),

@@ -85,7 +85,7 @@ class Navigation(LeggedTask):
         self._drift, self._facing = np.zeros((num_envs, 2)), np.zeros(num_envs)
         self.posts = np.full((num_envs, counts.max()), NOWHERE)
         self._falls_end = not settings.fallen if settings.falls_end is None else settings.falls_end
-        self._alone = robot.build(Scenery()) if settings.fallen else None
+        self._alone = robot.build(Scenery()) if settings.fallen else self.model
         if settings.fallen and not (self._alone.geom_bodyid == 1).any():
             raise OptionZooError("fallen needs a body that meets the floor. Use physics='exact'.")
 

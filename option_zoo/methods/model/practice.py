@@ -155,7 +155,10 @@ class Practice(Solver):
     def policy(self) -> Update:
         *hidden, last = (layer[0] for layer in self._average)
         scale = self._network.scale[:, 0]
-        tensors = {"mean": self._network.mean[:, 0], "std": 1 / np.maximum(scale, 1 / MUTED)}
+        tensors: dict[str, Array] = {
+            "mean": self._network.mean[:, 0],
+            "std": 1 / np.maximum(scale, 1 / MUTED),
+        }
         for i, layer in enumerate([*hidden, last[1:] * np.float32(SHARPNESS)]):
             tensors |= {f"weight_{i}": layer.T[None, :-1], f"bias_{i}": layer.T[-1:]}
         tensors["bias_2"] = among_planned(tensors["bias_2"], self._skills)

@@ -1,0 +1,135 @@
+"""What `make results` measures of the Go2, beyond its card."""
+
+import tempfile
+import time
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+import jobs_for_plans
+import numpy as np
+import owners_skills
+import protocol as gait_protocol
+import scoring
+from in_mujoco import Robot
+from jobs_for_adapting import JOBS, Avoid, Patrol, by_policy, by_rule, without_famp
+from measurements import results_file, seeded_protocol
+
+import option_zoo
+from option_zoo.training.benchmark import ADAPTATION_SEEDS
+
+CHECKPOINT = "go2-famp-11opt"
+FEW_RAYS = np.radians([-60, -30, 0, 30, 60])
+
+
+@dataclass
+class Gaits:
+    """The Go2's exported file on Unitree's own model, which the project does not ship."""
+
+    xml: Path
+    smoke: bool
+    name = "go2-gaits"
+
+    @property
+    def seeds(self):
+        first = gait_protocol.FIRST_SEED
+        return range(first, first + (1 if self.smoke else gait_protocol.EPISODES))
+
+    def jobs(self):
+        return {name: (name,) for name in ("plain", "together", "push2", *owners_skills.TRIALS)}
+
+    def run(self, name):
+        if name in owners_skills.TRIALS:
+            return {"trial": name} | owners_skills.scored(name, CHECKPOINT, self.xml, self.seeds)
+        condition = gait_protocol.CONDITIONS[name]
+        robot = Robot(self.xml, condition)
+        figures = gait_protocol.score_checkpoint(CHECKPOINT, robot, condition, self.seeds)
+        velocities = figures["velocities"].round(4).tolist()
+        return {"trial": name, "falls": int(figures["falls"]), "velocities": velocities}
+
+    def files(self, outcomes, origin):
+        return results_file(self.name, origin, seeded_protocol(CHECKPOINT, self.seeds), outcomes)
+
+
+@dataclass
+class Plans:
+    """The Go2's exported plans. Each seed draws its own episodes, its maze and its practice."""
+
+    smoke: bool
+    name = "go2-plans"
+
+    @property
+    def episodes(self):
+        return 1 if self.smoke else 35
+
+    def jobs(self):
+        cases = [*product(("dock", "maze"), jobs_for_plans.CONDITIONS, ADAPTATION_SEEDS)]
+        work = {", ".join(map(str, case)): case for case in cases}
+        return dict([work.popitem()]) if self.smoke else work
+
+    def run(self, task, condition, seed):
+        options, conditions = option_zoo.load(CHECKPOINT), jobs_for_plans.CONDITIONS[condition]
+        with tempfile.TemporaryDirectory() as folder:
+            env, walls = jobs_for_plans.make(task, conditions, seed, folder)
+            began = time.process_time()
+            policy = options.plan(env, walls=walls)
+            seconds = round(time.process_time() - began, 2)
+            policy.export_onnx(file := Path(folder, "plan.onnx"))
+            result = option_zoo.evaluate_onnx(file, env, episodes=self.episodes, seed=1000 * seed)
+        case = {"task": task, "condition": condition, "seed": seed}
+        return case | {"successes": round(result.success_rate * self.episodes), "seconds": seconds}
+
+    def files(self, outcomes, origin):
+        protocol = seeded_protocol(CHECKPOINT, range(self.episodes))
+        del protocol["first_evaluation_seed"]
+        return results_file(self.name, origin, protocol, outcomes)
+
+
+@dataclass
+class Jobs:
+    """An owner's jobs for the Go2: by `adapt` with nothing but `steps`, by `plan`, and by hand."""
+
+    smoke: bool
+    name = "go2-jobs"
+
+    @property
+    def seeds(self):
+        first = scoring.FIRST_SEED
+        return range(first, first + (1 if self.smoke else scoring.EPISODES))
+
+    def jobs(self):
+        cases = [*product(JOBS, ["adapt"], ADAPTATION_SEEDS)]
+        cases += product(["avoid"], ("plan", "adapt without FAMP"), ADAPTATION_SEEDS)
+        once = [("patrol", "plan"), ("posts", "plan"), ("avoid", "start")]
+        once += [("avoid", "start without FAMP"), *product(("patrol", "avoid", "dock"), ["rules"])]
+        cases += [(job, way, ADAPTATION_SEEDS[0]) for job, way in once]
+        work = {", ".join(map(str, case)): case for case in cases}
+        return dict([next(iter(work.items())), work.popitem()]) if self.smoke else work
+
+    def run(self, job, way, seed):
+        case = {"job": job, "way": way, "seed": seed}
+        if way == "rules":
+            return case | by_rule(JOBS[job][0](seed), self.seeds)
+        options, began = option_zoo.load(CHECKPOINT), time.process_time()
+        options = without_famp(options) if "without" in way else options
+        if way == "plan":
+            env, arguments = self._planned(job)
+            policy = options.plan(env, seed=seed, progress=False, **arguments)
+        else:
+            env, steps = JOBS[job][0](seed), 200 if self.smoke else JOBS[job][1]
+            budget = {"episodes": 0} if "start" in way else {"steps": steps}
+            policy = options.adapt(env, seed=seed, progress=False, **budget)
+        case["processor_seconds"] = round(time.process_time() - began, 1)
+        return case | by_policy(policy, env, self.seeds)
+
+    @staticmethod
+    def _planned(job):
+        if job == "posts":
+            settings = {"obstacles": 6, "distance": [4, 6], "seconds": 25, "rays": FEW_RAYS}
+            return option_zoo.make_env(jobs_for_plans.GO2, **settings), {"rays": FEW_RAYS}
+        return (
+            (Patrol(), {}) if job == "patrol" else (Avoid(), {"rays": Avoid.RAYS, "clearance": 0})
+        )
+
+    def files(self, outcomes, origin):
+        return results_file(self.name, origin, seeded_protocol(CHECKPOINT, self.seeds), outcomes)
