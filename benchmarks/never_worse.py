@@ -27,6 +27,7 @@ TASKS = {
     "antmaze-famp-3opt@v3": (*ANT, {"episodes": 8}),
     "antmaze-famp-3opt@v4": (*ANT, {"episodes": 8}),
     "antmaze-v5-famp-4opt": ("AntMaze_UMaze-v5", {"continuing_task": False}, {"steps": 5000}),
+    "go2-famp-11opt": ("option_zoo/Go2-v0", {}, None),
     "go2-famp-7opt": ("option_zoo/Go2-v0", {}, None),
     "fetchreach-mocher-2opt": ("FetchReach-v4", {}, None),
     "fetchpush-mocher-3opt": ("FetchPush-v4", {}, None),

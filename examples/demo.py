@@ -9,7 +9,7 @@ from option_zoo.pictures.figures import save
 
 maze = [[int(c == "#") for c in row] for row in ("#####", "#...#", "###.#", "#...#", "#####")]
 env = option_zoo.make_env("option_zoo/Go2-v0", maze_map=maze)
-policy = option_zoo.load("go2-famp-7opt").adapt(env, steps=30_000)
+policy = option_zoo.load("go2-famp-11opt").adapt(env, steps=30_000)
 reached = policy.evaluate(env, episodes=10, deterministic=True).success_rate
 print(f"The Go2 reaches {reached:.0%} of its goals after ten minutes of robot time.", flush=True)
 policy.save("demo/go2")

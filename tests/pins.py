@@ -27,6 +27,7 @@ CHECKPOINTS = {
     "fetchpickandplace-mocher-3opt@v1": ("FetchPickAndPlace-v4", {}),
     "fetchpush-mocher-3opt@v1": ("FetchPush-v4", {}),
     "fetchreach-mocher-2opt@v1": ("FetchReach-v4", {}),
+    "go2-famp-11opt@v1": ("option_zoo/Go2-v0", {"fallen": 0.5}),
     "go2-famp-7opt@v1": ("option_zoo/Go2-v0", {}),
     "go2-famp-7opt@v2": ("option_zoo/Go2-v0", {}),
     "taxi-famp-4opt@v1": TAXI,

@@ -232,7 +232,7 @@ def test_limits_that_cannot_be_met_and_an_unknown_choice():
 
 @pytest.mark.parametrize("foot", ["{}", "{}_foot", "{}_foot_collision"])
 def test_a_go2_with_other_ranges_and_feet_gets_the_same_targets_in_silence(foot, tmp_path):
-    spec = _own(False, False)
+    spec = _own("exact", False)
     for leg in ("FR", "FL", "RR", "RL"):
         spec.joint(f"{leg}_thigh_joint").range = -1.4, 2.5
         spec.geom(leg).name = foot.format(leg)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -23,6 +24,7 @@ from option_zoo import OptionZooError
 from option_zoo.base.interrupts import Interrupts
 from option_zoo.cli.rehearsal import SimulatedGo2
 from option_zoo.hardware import Body, Reading, geometry, open_file, operator, pace
+from option_zoo.hardware.arguments import parse_arguments
 from option_zoo.hardware.command import main
 from option_zoo.hardware.go2.body import GO2
 from option_zoo.hardware.link import Link
@@ -32,6 +34,7 @@ from option_zoo.hardware.pilot import Pilot
 from option_zoo.hardware.rays import Rays
 from option_zoo.hardware.safety import Stop
 from option_zoo.hardware.senses import Feed, Senses
+from option_zoo.hardware.task import choose_senses
 from option_zoo.hardware.watchdog import NoWatchdog
 from option_zoo.hardware.wiring import Wiring
 
@@ -283,6 +286,29 @@ def test_getting_up_waits_for_the_operator(roll, files):
         assert (rolling[0], rolling[-1]) == pytest.approx((10, 11), abs=0.03)
     else:
         assert rolling == []
+
+
+@pytest.mark.parametrize("masked", [True, False])
+def test_the_go2_gets_up_from_its_back_and_then_visits_its_goal(masked, tmp_path, capsys):
+    policy = option_zoo.load("go2-famp-11opt").plan(option_zoo.make_env("option_zoo/Go2-v0"))
+    policy.export_onnx(tmp_path / "c.onnx", option_mask=masked)
+    robot = SimulatedGo2()
+    robot.data.qpos[3:7] = 0, 1, 0, 0
+    run(tmp_path / "c.onnx", robot, "--yes", "--goal", "1,0")
+    assert "Reached" in capsys.readouterr().out
+    assert robot.data.xmat[1, 8] > 0.95
+
+
+@pytest.mark.parametrize("clearance", [0.36, 0])
+def test_a_file_s_own_rays_are_used_if_they_start_at_the_centre(clearance, files, tmp_path):
+    scan = {"rays": [-1, 0, 1], "length": 3, "clearance": clearance}
+    contract = open_file(rewritten(files.go2, tmp_path / "c.onnx", scan=scan)).metadata
+    arguments = parse_arguments(["c.onnx", "--robot", "go2", "--interface", "lo"], "run")
+    asked = []
+    node = SimpleNamespace(subscribe_ranges=lambda topic, rays: asked.append(rays))
+    with nullcontext() if clearance else pytest.raises(OptionZooError, match="keeps only 0.00 m"):
+        choose_senses(arguments, contract, GO2, lambda purpose: node)
+        assert (asked[0].angles.tolist(), asked[0].length) == ([-1, 0, 1], 3)
 
 
 def test_getting_up_is_given_up(files):

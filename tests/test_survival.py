@@ -33,7 +33,7 @@ def train_and_save_often(kind, folder):
 
 
 def test_every_trainer_is_covered():
-    assert SHORT.keys() == runner.TRAINERS.keys() - {"quieten"}
+    assert SHORT.keys() - {"commanded"} == runner.TRAINERS.keys() - {"quieten"}
 
 
 @pytest.mark.parametrize("kind", slow_except(SHORT, "famp", "moc_replay"))

@@ -108,5 +108,6 @@ factor = 1
 COMMANDED_PHASE = {k: v for k, v in AIMS_PHASE.items() if k != "aims"} | {
     "skill": "drive",
     "drawn": 0.7,
+    "estimated": [0],
     "mirror": {"speed": [-1], "last_action": [-1], "command": [-1], "action": [-1]},
 }

@@ -1,7 +1,7 @@
 """Runs exported C controllers on a Cortex-M4 under QEMU, in closed loop with the simulator.
 
-With no saved policy named, it adapts the ant and the Go2. It fails if one does not fit the board,
-or if its actions are not those of the ONNX file.
+With no saved policy named, it adapts the ant and plans for the Go2. It fails if one does not fit
+the board, or if its actions are not those of the ONNX file.
 """
 
 import argparse
@@ -32,7 +32,7 @@ def ant():
 
 def go2():
     env = option_zoo.make_env("option_zoo/Go2-v0")
-    return option_zoo.load("go2-famp-7opt").adapt(env, steps=5000)
+    return option_zoo.load("go2-famp-11opt").plan(env)
 
 
 def episode(env, seed, reference, board=None):

@@ -47,6 +47,7 @@ class AimsPhase(Phase):
     shares: tuple[NonNegativeFloat, ...] = ()
     holds: tuple[tuple[PositiveInt, PositiveInt], ...] = Field(((3, 25), (25, 150)), min_length=1)
     mirror: Orders = Field(default_factory=dict)
+    handed: bool = Field(False, exclude_if=_unset)
     clone_steps: NonNegativeInt = 0
     clone_reads: tuple[str, ...] = Field((), exclude_if=_unset)
     clone_batches: PositiveInt = Field(2, exclude_if=lambda count: count == 2)
@@ -130,7 +131,7 @@ class Aims(Trainer):
         self._critic = Critic(sizes, "relu").initialise((1.5, 1.5, 0.3), seed).to(context.device)
         self._returns, self._hooks = Moments(1, 100).to(context.device), []
         if phase.mirror:
-            self._hooks = tie_options(context.model, self._orders)
+            self._hooks = tie_options(context.model, self._orders, phase.handed)
             order = attribute(self._env, "privileged_mirror")[0].tolist()
             mirrors = Mirror(order, sizes[0], "the privileged values"), *map(Mirror.swap, sizes[1:])
             for i, (before, after) in enumerate(pairwise(mirrors)):

@@ -53,18 +53,17 @@ def input_mirror(layout: Architecture, orders: Orders) -> Mirror:
     return Mirror(whole, len(whole), "the inputs")
 
 
-def tie_options(model: OptionsModel, orders: Orders) -> list[Any]:
-    """Returns the hooks that keep them tied."""
+def tie_options(model: OptionsModel, orders: Orders, handed: bool) -> list[Any]:
+    """Returns the hooks that keep them tied. If `handed`, the first layer's bias is left free."""
     layout, weights = model.architecture, model.sub_policy.weights()
     hidden = [Mirror.swap(weights[f"bias_{i}"].shape[-1]) for i in range(len(weights) // 2 - 1)]
     mirrors = [input_mirror(layout, orders), *hidden, _mirror(orders, "action", layout.action.size)]
     vector = weights["weight_vector"]
     hooks = [tie(vector, _mirror(orders, "vector", vector.shape[1]), mirrors[1])]
     for i, (before, after) in enumerate(pairwise(mirrors)):
-        hooks += [
-            tie(weights[f"weight_{i}"], before, after),
-            tie(weights[f"bias_{i}"], None, after),
-        ]
+        hooks.append(tie(weights[f"weight_{i}"], before, after))
+        if i or not handed:
+            hooks.append(tie(weights[f"bias_{i}"], None, after))
     return hooks
 
 

@@ -229,7 +229,9 @@ class QLearner(Learner):
     def _use(self, feature: Geometry, fields: dict[str, Any], width: int) -> OptionValues:
         layout, spec = self._start.architecture, self._start.architecture.observation
         layout = layout.replace(observation=spec.replace(fields=spec.fields | fields))
-        self._values = OptionValues(feature, feature.size(layout), layout, width)
+        self._values = OptionValues(
+            feature, feature.size(layout), layout.count, width, layout.ordinary
+        )
         self._layout = layout.replace(high_level=self._values.network, chooser=Plain())
         self._fields, self._columns = fields, self._layout.observation.columns(*feature.fields)
         self._read = feature.reader(NUMPY, self._layout)

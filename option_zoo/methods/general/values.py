@@ -1,5 +1,7 @@
 """The value of holding each option, by fitted double Q-learning (van Hasselt, 2010)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from option_zoo.base import Array
@@ -11,7 +13,6 @@ from option_zoo.runtime.ensemble import Ensemble
 from option_zoo.runtime.geometry import Geometry
 from option_zoo.runtime.networks import MUTED
 from option_zoo.runtime.ops import NUMPY
-from option_zoo.runtime.spec.architecture import Architecture
 
 MEMBERS = 2
 CLIP = 10.0
@@ -26,11 +27,14 @@ SHARPNESS = 300.0
 class OptionValues:
     """Rewards are centred and scaled, so that their own scale does not matter.
 
-    `numbers` holds all that is learned.
+    `numbers` holds all that is learned. No policy is taken to choose options that are not
+    `ordinary`.
     """
 
-    def __init__(self, feature: Geometry, inputs: int, layout: Architecture, width: int) -> None:
-        options, self._ordinary = layout.count, np.array(layout.ordinary)
+    def __init__(
+        self, feature: Geometry, inputs: int, options: int, width: int, ordinary: Sequence[int] = ()
+    ) -> None:
+        self._ordinary = np.array(ordinary or range(options))
         self.network = Ensemble(
             inputs=(feature,),
             hidden=(width, width),
