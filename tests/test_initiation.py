@@ -76,6 +76,11 @@ def test_the_first_step_must_be_able_to_start_and_moves_from_the_field():
     assert actions == pytest.approx([1.75, 2])
 
 
+def test_an_option_that_cannot_be_chosen_has_no_probability():
+    found = policy_of(restricted()).option_logits(np.float32([[0], [3]])).softmax(1)
+    np.testing.assert_allclose(found, [[0.5, 0.5, 0], [0, 0, 1]], atol=1e-6)
+
+
 def test_the_file_does_the_same_and_faults_only_where_nothing_can_run(tmp_path):
     (policy := policy_of(restricted())).export_onnx(tmp_path / "c.onnx", option_mask=True)
     file = File(tmp_path / "c.onnx")

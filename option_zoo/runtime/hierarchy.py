@@ -7,7 +7,7 @@ import numpy as np
 
 from option_zoo.base import Array
 from option_zoo.runtime.features import reader
-from option_zoo.runtime.restrictions import allowed_options, rate_limiter
+from option_zoo.runtime.restrictions import allowed_options, penalties, rate_limiter
 from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.ops import Function, Ops, Tensors
 
@@ -111,7 +111,9 @@ class Parts:
             networks = {k: lambda *x, f=f: watch(f(*x)) for k, f in networks.items()}
         view, high_level = hierarchy.view(ops), networks["high_level"]
         self.sub_policy = networks["sub_policy"]
-        self.logits = high_level if view is None else lambda x, task: high_level(view(x), task)
+        logits = high_level if view is None else lambda x, task: high_level(view(x), task)
+        lost = None if ops.traced else penalties(ops, layout)  # A graph shows no probabilities.
+        self.logits = logits if lost is None else lambda x, task: logits(x, task) - lost(x)
         self.ends = layout.termination.build(ops, networks.get("termination"))
         self.choose = layout.chooser.build(ops, layout)
         self.act = layout.action.build(ops, hierarchy.tensors)

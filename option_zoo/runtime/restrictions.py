@@ -4,12 +4,14 @@ from typing import Literal
 
 import numpy as np
 
+from option_zoo.base import Array
 from option_zoo.runtime.proprioception import LastAction
 from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
 from option_zoo.runtime.spec.parts import Feature, Layout, register
+from option_zoo.runtime.spec.postures import Posture
 
-UNLIMITED = 1e30
+UNLIMITED, PENALTY = 1e30, 1e3
 
 
 @register
@@ -47,18 +49,26 @@ def suited_options(ops: Ops, layout: Architecture) -> Function:
     covers = np.array([[x in (each.options or names) for x in names] for each in postures])
     tests = [each.holds(ops, layout.observation) for each in postures]
     table, free, half = map(ops.constant, (covers, ~covers.any(0), 0.5))
-    members = [
-        _by_option(ops, np.r_[0, row]) if x.start else None
-        for row, x in zip(covers, postures, strict=True)
+    running = [
+        _ran_last(ops, layout, row, each) for row, each in zip(covers, postures, strict=True)
     ]
-    last = LastOption().build(ops, layout) if any(members) else None
 
     def suited(seen: Value) -> Value:
-        running = (last and member and member(last(seen)) > half for member in members)
-        held = [ops.to_float(test(seen, x)) for test, x in zip(tests, running, strict=True)]
+        held = [
+            ops.to_float(test(seen, ran(seen))) for test, ran in zip(tests, running, strict=True)
+        ]
         return ops.matmul(ops.concat(held), table) + free > half
 
     return suited
+
+
+def _ran_last(ops: Ops, layout: Architecture, options: Array, posture: Posture) -> Function:
+    """f(seen): whether one of the flagged options acted last, if that matters to the posture."""
+    if posture.start is None:
+        return lambda seen: None
+    last, among = LastOption().build(ops, layout), _by_option(ops, np.r_[0, options])
+    half = ops.constant(0.5)
+    return lambda seen: among(last(seen)) > half
 
 
 def allowed_options(ops: Ops, layout: Architecture) -> Function | None:
@@ -83,6 +93,13 @@ def allowed_options(ops: Ops, layout: Architecture) -> Function | None:
     return allowed
 
 
+def penalties(ops: Ops, layout: Architecture) -> Function | None:
+    """f(seen): what each option's logit loses, so that probabilities are those of the choice."""
+    if (allowed := allowed_options(ops, layout)) is None:
+        return None
+    return lambda seen: (1 - ops.to_float(allowed(seen))) * PENALTY
+
+
 def rate_limiter(ops: Ops, layout: Architecture) -> Function:
     """f(seen, action, option [N, 1]): the action, no further from the last than that may go."""
     if not (limits := layout.rate_limits):
@@ -90,18 +107,12 @@ def rate_limiter(ops: Ops, layout: Architecture) -> Function:
     head, names, half = layout.action, layout.option_names, ops.constant(0.5)
     change = _by_option(ops, [limits[x].max_change if x in limits else UNLIMITED for x in names])
     last_action, last_option = (each.build(ops, layout) for each in (LastAction(), LastOption()))
-    neutral, to_own, from_own = (
-        ops.constant(head.own.neutral()),
-        head.to_own(ops),
-        head.from_own(ops),
-    )
-    starts = [
-        (
-            ops.columns(layout.observation.columns(field)),
-            _by_option(ops, [x in limits and limits[x].start == field for x in names]),
-        )
-        for field in dict.fromkeys(each.start for each in limits.values() if each.start)
-    ]
+    neutral = ops.constant(head.own.neutral())
+    to_own, from_own = head.to_own(ops), head.from_own(ops)
+    starts = []  # How to read each field, and whether an option starts from it.
+    for field in dict.fromkeys(each.start for each in limits.values() if each.start):
+        users = [name in limits and limits[name].start == field for name in names]
+        starts.append((ops.columns(layout.observation.columns(field)), _by_option(ops, users)))
 
     def limited(seen: Value, action: Value, option: Value) -> Value:
         last, most = last_action(seen) + neutral, change(option)

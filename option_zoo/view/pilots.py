@@ -65,7 +65,7 @@ class PolicyPilot(ActorWrapper):
 
     def carry_on(self, seen: Array, task: Array, option: Array, memory: Array) -> Array:
         """An option that the mask forbids ends at once, as it does in a controller."""
-        if self.mask[option[0]]:
+        if self.mask[option[0]] or not (self.mask & self.actor.suited(seen)[0]).any():
             return self.actor.carry_on(seen, task, option, memory)
         memory[:, 0] = 0
         option[:] = self.start(seen, task, memory)

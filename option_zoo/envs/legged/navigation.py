@@ -21,6 +21,7 @@ RADIUS, FACING = 0.3, 0.26  # Within which it has arrived, in metres and radians
 MOST_POSTS, MOST_RAYS = 100, 1000
 # The settings in which the members of a batch may differ.
 VARYING = "distance", "goal_speed", "obstacles", "obstacle_radius", "rays", "ray_length"
+Angle = Annotated[float, Field(gt=-6.3, lt=6.3)]
 
 
 def _listed(values: Any) -> Any:
@@ -34,7 +35,7 @@ class Settings(Schema):
     goal_speed: NonNegativeFloat = 0
     obstacles: int = Field(0, ge=0, le=MOST_POSTS)
     obstacle_radius: float = Field(0.2, gt=0, le=10)
-    rays: Annotated[tuple[float, ...], BeforeValidator(_listed)] = Field((), max_length=MOST_RAYS)
+    rays: Annotated[tuple[Angle, ...], BeforeValidator(_listed)] = Field((), max_length=MOST_RAYS)
     ray_length: PositiveFloat = 3
     collision_cost: NonNegativeFloat = 0
     desired_heading: bool = False
@@ -127,9 +128,8 @@ class Navigation(LeggedTask):
                 self.bodies.hold_still(np.array([env]))
 
     def _posts_from_body(self) -> Array:
-        return (self.posts - (self.bodies.qpos[:, :2] @ (1, 1j))[:, None]) * np.exp(
-            -1j * self.headings[:, None]
-        )
+        places, facing = self.bodies.qpos[:, :2] @ (1, 1j), np.exp(1j * self.headings)
+        return (self.posts - places[:, None]) / facing[:, None]
 
     def _observe(self) -> Any:
         obs = super()._observe()

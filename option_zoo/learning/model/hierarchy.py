@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,18 @@ from option_zoo.base import Array, OptionZooError
 from option_zoo.learning.model.networks import TorchNetwork, Weights, hold
 from option_zoo.learning.model.ops import ops_like
 from option_zoo.runtime.hierarchy import Hierarchy, part_of, prefixed
+from option_zoo.runtime.restrictions import penalties
 from option_zoo.runtime.spec.architecture import Architecture
+
+
+class HighLevel(TorchNetwork):
+    """Options that cannot be chosen in a state have no probability there."""
+
+    def rows(self, obs: Tensor, copy: Tensor | None, weights: Weights | None = None) -> Tensor:
+        logits = super().rows(obs, copy, weights)
+        if (lost := penalties(ops_like(obs), cast(Architecture, self._layout))) is None:
+            return logits
+        return logits - (lost(obs)[:, None] if copy is None else lost(obs))
 
 
 class OptionsModel(nn.Module):
@@ -32,7 +43,8 @@ class OptionsModel(nn.Module):
         self.count = layout.count
         hold(self, layout.action.stored(self.count), hierarchy.tensors)
         for name, network in layout.networks().items():
-            self.add_module(name, TorchNetwork(*network, layout, hierarchy.part(name)))
+            kind = HighLevel if name == "high_level" else TorchNetwork
+            self.add_module(name, kind(*network, layout, hierarchy.part(name)))
         for name in (layout.chooser.kind, "experience"):
             self.add_module(name, holder := nn.Module())
             hold(holder, part_of(layout.stored(), name), hierarchy.part(name))
