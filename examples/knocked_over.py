@@ -18,14 +18,14 @@ class Shoved(gym.Wrapper):
     def step(self, action):
         self.steps += 1
         obs, *rest = super().step(action)
-        if 70 <= self.steps < 76:  # To its left, on a floor that grips.
+        if 120 <= self.steps < 126:  # To its left, on a floor that grips.
             (heading,) = obs["heading"]
             self.unwrapped.push(0.9 * np.array([-np.sin(heading), np.cos(heading)]))
         return obs, *rest
 
 
-settings = {"distance": 4, "falls_end": False, "conditions": {"friction": 1.2}}
+settings = {"distance": 5, "falls_end": False, "conditions": {"friction": 1.2}}
 env = Shoved(option_zoo.make_env("option_zoo/Go2-v0", render_mode="rgb_array", **settings))
 policy = option_zoo.load("go2-famp-11opt").plan(env)
 out = Path(sys.argv[1] if sys.argv[1:] else "go2.gif")
-print(play(policy, env, out, deterministic=True, width=280).summary())
+print(play(policy, env, out, deterministic=True, width=220).summary())

@@ -73,7 +73,7 @@ class Robot:
     def knock(self, strength):
         """To its left or, if `strength` is negative, to its right, and high on its side."""
         self.data.qvel[:3] += 2 * strength * self.data.xmat[1, 1::3] + (0, 0, 1)
-        self.data.qvel[3] -= 10 * strength
+        self.data.qvel[3] -= 12 * strength
 
     def push(self, velocity):
         self.data.qvel[:2] += velocity

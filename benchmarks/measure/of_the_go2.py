@@ -99,8 +99,9 @@ class Jobs:
 
     def jobs(self):
         cases = [*product(JOBS, ["adapt"], ADAPTATION_SEEDS)]
-        cases += product(["avoid"], ("plan", "adapt without FAMP"), ADAPTATION_SEEDS)
-        once = [("patrol", "plan"), ("posts", "plan"), ("avoid", "start")]
+        cases += product(["avoid"], ["plan"], ADAPTATION_SEEDS)
+        once = [("avoid", "adapt without FAMP"), ("posts", "plan"), ("patrol", "plan")]
+        once += [("avoid", "start")]
         once += [("avoid", "start without FAMP"), *product(("patrol", "avoid", "dock"), ["rules"])]
         cases += [(job, way, ADAPTATION_SEEDS[0]) for job, way in once]
         work = {", ".join(map(str, case)): case for case in cases}

@@ -179,7 +179,7 @@ def gaits():
 
 def _skill_cells(runs):
     trials = {run["trial"]: run for run in runs}
-    moving, rising, knocked, terrain = map(trials.get, owners_skills.TRIALS)
+    moving, rising, terrain = map(trials.get, ("commands", "getting up", "terrain"))
 
     def counts(run, *names):
         return f"{', '.join(str(run[name]) for name in names)} of {run['seeds']}"
@@ -198,7 +198,6 @@ def _skill_cells(runs):
         ),
         "Median time to stand still": f"{rising['seconds']:.1f} s",
         "A joint passes its rated speed": f"{rising['too_fast']} of {4 * rising['seeds']}",
-        "Reaches its goal once knocked over": f"{knocked['reached']} of {knocked['toppled']}",
         "Crosses a kerb of 6 cm, up and down": counts(terrain, "kerb up", "kerb down"),
         "Takes a slope of 15°, up and down": counts(terrain, "slope up", "slope down"),
     }
@@ -206,9 +205,10 @@ def _skill_cells(runs):
 
 def skills():
     results = read("go2-gaits")
-    return table(
-        ["Trial", "Result"], _skill_cells(results["runs"]).items(), measured("go2-gaits", results)
-    )
+    (knocked,) = (run for run in results["runs"] if run["trial"] == "knocked over")
+    cells = _skill_cells(results["runs"])
+    cells["Reaches its goal once knocked over"] = f"{knocked['reached']} of {knocked['toppled']}"
+    return table(["Trial", "Result"], cells.items(), measured("go2-gaits", results))
 
 
 def training_seeds():

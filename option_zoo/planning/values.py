@@ -26,6 +26,8 @@ DRAWS = np.array([(1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)])
 DISTANCES = np.array([0, 0.25, 0.5, 0.8, 1.2, 1.7, 2.4, 3.3, 4.5, 6.2, 9, 13, 19, 28])  # Strides.
 _DEGREES = np.array([6, 13, 22, 33, 45, 60, 75, 90, 110, 135, 157, 180])
 ANGLES = np.radians(np.r_[-_DEGREES[::-1], 0, _DEGREES])
+# The turn that is left at the goal needs fewer, and the table then fits a microcontroller.
+TURNS = ANGLES[~np.isin(np.degrees(abs(ANGLES)).round(), (45, 75, 110, 157))]
 HEADINGS = np.linspace(-np.pi, np.pi, 17)
 
 
@@ -87,10 +89,10 @@ def resting_pose(skills: SkillModel, roles: Roles) -> RestingPose:
 
 def round_a_goal(feature: RestingPose, distances: Array) -> Space:
     """The robot is at the origin and faces along x, and its goal is anywhere."""
-    turns = ANGLES if feature.goal_heading else np.zeros(1)
+    turns = TURNS if feature.goal_heading else np.zeros(1)
     distance, bearing, turn = _every(distances, ANGLES, turns)
     poses = Poses(0j * distance, 0 * distance, distance * np.exp(1j * bearing), turn)
-    angles = [_angle_knots(ANGLES)] * (2 if feature.goal_heading else 1)
+    angles = [_angle_knots(ANGLES), *[_angle_knots(TURNS)] * bool(feature.goal_heading)]
     return _space(feature, [distances, *angles], poses)
 
 
