@@ -7,10 +7,10 @@ from statistics import fmean, stdev
 import jobs_for_adapting
 import moc_her_table
 import numpy as np
-import owners_skills
 import saved as famp_study
 import scoring
 from jobs import ROOT
+from owners_skills import SIDES
 from protocol import AIMS
 
 from option_zoo.storage.atomic import write_file
@@ -66,6 +66,7 @@ CONDITIONS = {
 }
 # These files take hours to make again. Whoever does so names the new commit here.
 RECORDED_BY = {"any-task.csv": "432ad31", "famp-study.csv": "22db187", "moc-her.csv": "9d48f9b"}
+RECORDED_BY["go2-seeds.json"] = "321f0f8"
 
 
 def table(header, rows, caption):
@@ -177,50 +178,59 @@ def gaits():
     return table(header, rows, measured("go2-gaits", results))
 
 
-def _skill_cells(runs):
-    trials = {run["trial"]: run for run in runs}
-    moving, rising, terrain = map(trials.get, ("commands", "getting up", "terrain"))
+def _counts(run, *names):
+    return f"{', '.join(str(run[name]) for name in names)} of {run['seeds']}"
 
-    def counts(run, *names):
-        return f"{', '.join(str(run[name]) for name in names)} of {run['seeds']}"
+
+def _command_cells(run):
+    def errors(suffix):
+        speed, turning = (run[f"{name}_error{suffix}"] for name in ("speed", "turning"))
+        return f"{speed:.3f} m/s, {turning:.3f} rad/s"
 
     return {
-        "Error of the mean velocity under a command": (
-            f"{moving['speed_error']:.3f} m/s, {moving['turning_error']:.3f} rad/s"
-        ),
-        "Mean error at each step": (
-            f"{moving['speed_error_by_step']:.3f} m/s, {moving['turning_error_by_step']:.3f} rad/s"
-        ),
-        "Drift under a command of zero": f"{1000 * moving['drift']:.0f} mm/s",
-        "Falls under those commands": counts(moving, "falls"),
-        "Gets up from its back, left, right and belly": counts(
-            rising | rising["risen"], *owners_skills.SIDES
-        ),
-        "Median time to stand still": f"{rising['seconds']:.1f} s",
-        "A joint passes its rated speed": f"{rising['too_fast']} of {4 * rising['seeds']}",
-        "Crosses a kerb of 6 cm, up and down": counts(terrain, "kerb up", "kerb down"),
-        "Takes a slope of 15°, up and down": counts(terrain, "slope up", "slope down"),
+        "Error of the mean velocity under a command": errors(""),
+        "Mean error at each step": errors("_by_step"),
+        "Drift under a command of zero": f"{1000 * run['drift']:.0f} mm/s",
+        "Falls under those commands": _counts(run, "falls"),
     }
+
+
+SKILL_CELLS = {
+    "commands": _command_cells,
+    "getting up": lambda run: {
+        "Gets up from its back, left, right and belly": _counts(run | run["risen"], *SIDES),
+        "Median time to stand still": f"{run['seconds']:.1f} s",
+        "A joint passes its rated speed": f"{run['too_fast']} of {len(SIDES) * run['seeds']}",
+    },
+    "knocked over": lambda run: {
+        "Reaches its goal once knocked over": f"{run['reached']} of {run['toppled']}"
+    },
+    "terrain": lambda run: {
+        "Crosses a kerb of 6 cm, up and down": _counts(run, "kerb up", "kerb down"),
+        "Takes a slope of 15°, up and down": _counts(run, "slope up", "slope down"),
+    },
+}
+
+
+def _skill_cells(runs):
+    parts = (SKILL_CELLS[run["trial"]](run) for run in runs if run["trial"] in SKILL_CELLS)
+    return {name: cell for part in parts for name, cell in part.items()}
 
 
 def skills():
     results = read("go2-gaits")
-    (knocked,) = (run for run in results["runs"] if run["trial"] == "knocked over")
     cells = _skill_cells(results["runs"])
-    cells["Reaches its goal once knocked over"] = f"{knocked['reached']} of {knocked['toppled']}"
     return table(["Trial", "Result"], cells.items(), measured("go2-gaits", results))
 
 
 def training_seeds():
-    results = read("go2-seeds")
-    columns = {}
+    results, columns = read("go2-seeds"), {}
+    label = f"Falls in {results['protocol']['evaluation_episodes']}, under each condition above"
     for seed, runs in results["runs"].items():
         falls = ", ".join(str(run["falls"]) for run in runs if run["trial"] in CONDITIONS)
-        label = f"Falls in {results['protocol']['evaluation_episodes']}, by condition"
         columns[f"Seed {seed}"] = _skill_cells(runs) | {label: falls}
-    rows = [
-        [name, *(each[name] for each in columns.values())] for name in next(iter(columns.values()))
-    ]
+    names = next(iter(columns.values()))
+    rows = [[name, *(each.get(name, "Not trained") for each in columns.values())] for name in names]
     return table(["Trial", *columns], rows, recorded("go2-seeds.json"))
 
 
