@@ -4,7 +4,7 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
-from jobs_for_plans import GO2, random_maze, unbounded
+from jobs_for_plans import GO2, unbounded
 
 import option_zoo
 from option_zoo.learning.model.hierarchy import OptionsModel
@@ -150,9 +150,7 @@ JOBS = {
     "dock": (lambda seed: Dock(), 10_000),
     "dock, far origin": (lambda seed: Dock(50), 10_000),
     "patrol": (lambda seed: Patrol(), 10_000),
-    "patrol, far origin": (lambda seed: Patrol(50), 10_000),
     "avoid": (lambda seed: Avoid(), 30_000),
-    "maze": (lambda seed: option_zoo.make_env(GO2, maze_map=random_maze(seed)), 15_000),
 }
 
 

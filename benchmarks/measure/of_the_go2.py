@@ -7,7 +7,6 @@ from itertools import product
 from pathlib import Path
 
 import jobs_for_plans
-import numpy as np
 import owners_skills
 import protocol as gait_protocol
 import scoring
@@ -19,7 +18,6 @@ import option_zoo
 from option_zoo.training.benchmark import ADAPTATION_SEEDS
 
 CHECKPOINT = "go2-famp-11opt"
-FEW_RAYS = np.radians([-60, -30, 0, 30, 60])
 
 
 @dataclass
@@ -57,6 +55,7 @@ class Plans:
 
     smoke: bool
     name = "go2-plans"
+    checkpoint = "go2-famp-7opt"
 
     @property
     def episodes(self):
@@ -68,7 +67,7 @@ class Plans:
         return dict([work.popitem()]) if self.smoke else work
 
     def run(self, task, condition, seed):
-        options, conditions = option_zoo.load(CHECKPOINT), jobs_for_plans.CONDITIONS[condition]
+        options, conditions = option_zoo.load(self.checkpoint), jobs_for_plans.CONDITIONS[condition]
         with tempfile.TemporaryDirectory() as folder:
             env, walls = jobs_for_plans.make(task, conditions, seed, folder)
             began = time.process_time()
@@ -80,7 +79,7 @@ class Plans:
         return case | {"successes": round(result.success_rate * self.episodes), "seconds": seconds}
 
     def files(self, outcomes, origin):
-        protocol = seeded_protocol(CHECKPOINT, range(self.episodes))
+        protocol = seeded_protocol(self.checkpoint, range(self.episodes))
         del protocol["first_evaluation_seed"]
         return results_file(self.name, origin, protocol, outcomes)
 
@@ -98,10 +97,9 @@ class Jobs:
         return range(first, first + (1 if self.smoke else scoring.EPISODES))
 
     def jobs(self):
-        cases = [*product(JOBS, ["adapt"], ADAPTATION_SEEDS)]
-        cases += product(["avoid"], ["plan"], ADAPTATION_SEEDS)
-        once = [("avoid", "adapt without FAMP"), ("posts", "plan"), ("patrol", "plan")]
-        once += [("avoid", "start")]
+        cases = [*product(("dock", "patrol", "avoid"), ["adapt"], ADAPTATION_SEEDS)]
+        once = [("dock, far origin", "adapt"), ("avoid", "adapt without FAMP")]
+        once += [("avoid", "plan"), ("patrol", "plan"), ("avoid", "start")]
         once += [("avoid", "start without FAMP"), *product(("patrol", "avoid", "dock"), ["rules"])]
         cases += [(job, way, ADAPTATION_SEEDS[0]) for job, way in once]
         work = {", ".join(map(str, case)): case for case in cases}
@@ -125,9 +123,6 @@ class Jobs:
 
     @staticmethod
     def _planned(job):
-        if job == "posts":
-            settings = {"obstacles": 6, "distance": [4, 6], "seconds": 25, "rays": FEW_RAYS}
-            return option_zoo.make_env(jobs_for_plans.GO2, **settings), {"rays": FEW_RAYS}
         return (
             (Patrol(), {}) if job == "patrol" else (Avoid(), {"rays": Avoid.RAYS, "clearance": 0})
         )

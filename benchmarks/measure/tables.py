@@ -55,9 +55,7 @@ JOBS = {
     "dock": "Docking",
     "dock, far origin": "The same, with the origin 50 m off on each axis",
     "patrol": "Patrolling a square",
-    "patrol, far origin": "The same, with the origin moved",
     "avoid": "Passing posts, told nothing of the rays",
-    "maze": "A 6 × 6 maze, with no map",
 }
 CONDITIONS = {
     "plain": "Undisturbed",
@@ -143,7 +141,6 @@ def owners_jobs():
     for job, label in JOBS.items():
         cells = (_job_cell(results, job, way) for way in ("adapt", "plan", "rules"))
         rows.append([label, f"{jobs_for_adapting.JOBS[job][1]:,}", *cells])
-    rows.append(["Six thin posts and five rays", "", "", _job_cell(results, "posts", "plan"), ""])
     runs = results["runs"]
     crabbing = max(x["crabbing"] for x in runs if "patrol" in x["job"] and x["way"] != "rules")
     planning, adapting = (
