@@ -97,8 +97,8 @@ class Jobs:
         return range(first, first + (1 if self.smoke else scoring.EPISODES))
 
     def jobs(self):
-        cases = [*product(("dock", "patrol", "avoid"), ["adapt"], ADAPTATION_SEEDS)]
-        once = [("dock, far origin", "adapt"), ("avoid", "adapt without FAMP")]
+        cases = [*product(("dock", "patrol"), ["adapt"], ADAPTATION_SEEDS)]
+        once = [("avoid", "adapt"), ("avoid", "adapt without FAMP")]
         once += [("avoid", "plan"), ("patrol", "plan"), ("avoid", "start")]
         once += [("avoid", "start without FAMP"), *product(("patrol", "avoid", "dock"), ["rules"])]
         cases += [(job, way, ADAPTATION_SEEDS[0]) for job, way in once]

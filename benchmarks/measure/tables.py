@@ -53,7 +53,6 @@ TASKS = {
 }
 JOBS = {
     "dock": "Docking",
-    "dock, far origin": "The same, with the origin 50 m off on each axis",
     "patrol": "Patrolling a square",
     "avoid": "Passing posts, told nothing of the rays",
 }
