@@ -5,7 +5,7 @@ import pytest
 from processes import train_short
 from tiny_aims import AIMS_PHASE, Cart
 
-from option_zoo import OptionZooError, evaluate_onnx, load_policy
+from option_zoo import OptionZooError, evaluate_onnx, load, load_policy
 from option_zoo.runtime.actor import Actor
 
 
@@ -26,6 +26,14 @@ def test_it_starts_as_the_reference_and_learns_each_aim(tmp_path):
     longer = {"envs": 16, "batches_per_update": 10, "first_std": 0.3, "discount": 0.7}
     options = trained(tmp_path, clone_steps=100, learning_rate=0.01, **longer)
     assert [speed(options, i) for i in range(3)] == pytest.approx([0, 1, -1], abs=0.12)
+
+
+def test_a_second_phase_goes_on_from_the_first(tmp_path):
+    first = AIMS_PHASE | {"updates": 1, "clone_steps": 100}
+    second = first | {"clone_steps": 0, "learning_rate": 1e-12}
+    options = train_short("aims", tmp_path / "run", overrides={"phases": [first, second]})
+    for name, tensor in load(tmp_path / "run/after-0-aims").hierarchy.part("sub_policy").items():
+        np.testing.assert_allclose(options.hierarchy.part("sub_policy")[name], tensor, atol=1e-6)
 
 
 def test_the_mirror_holds_after_training_and_the_file_keeps_the_features_state(tmp_path):

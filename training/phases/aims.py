@@ -7,6 +7,7 @@ The critic reads its attribute `privileged`. A cloned start copies its attribute
 import math
 from dataclasses import replace
 from itertools import pairwise
+from operator import not_
 from typing import Any, Literal
 
 import numpy as np
@@ -28,32 +29,28 @@ from option_zoo.runtime.actor import Actor
 from ..base.mirror import Mirror, tie
 from ..base.trainer import Context, Phase, Trainer, trains
 from .assigning import Assigned, Assignments, attribute
-from .cloning import check_names, clone, fit_normalisers, input_mirror, tie_options
+from .cloning import check_names, clone, fit_normalisers, input_mirror, is_fitted, tie_options
 from .estimator import Estimator
 from .one_skill import OneSkill
 
 Orders = dict[str, tuple[int, ...]]
 
 
-def _unset(value: Any) -> bool:
-    return not value
-
-
 class AimsPhase(Phase):
     kind: Literal["aims"] = "aims"
     skill: str | None = None
     aims: tuple[tuple[float, ...], ...] = ()
-    drawn: float = Field(0, ge=0, le=1, exclude_if=_unset)
+    drawn: float = Field(0, ge=0, le=1, exclude_if=not_)
     shares: tuple[NonNegativeFloat, ...] = ()
     holds: tuple[tuple[PositiveInt, PositiveInt], ...] = Field(((3, 25), (25, 150)), min_length=1)
     mirror: Orders = Field(default_factory=dict)
-    handed: bool = Field(False, exclude_if=_unset)
+    handed: bool = Field(False, exclude_if=not_)
     clone_steps: NonNegativeInt = 0
-    clone_reads: tuple[str, ...] = Field((), exclude_if=_unset)
+    clone_reads: tuple[str, ...] = Field((), exclude_if=not_)
     clone_batches: PositiveInt = Field(2, exclude_if=lambda count: count == 2)
-    critic_batches: NonNegativeInt = Field(0, exclude_if=_unset)
-    estimated: tuple[NonNegativeInt, ...] = Field((), exclude_if=_unset)
-    overreach_cost: NonNegativeFloat = Field(0, exclude_if=_unset)
+    critic_batches: NonNegativeInt = Field(0, exclude_if=not_)
+    estimated: tuple[NonNegativeInt, ...] = Field((), exclude_if=not_)
+    overreach_cost: NonNegativeFloat = Field(0, exclude_if=not_)
     ramp_batches: NonNegativeInt = 0
     envs: PositiveInt = 384
     steps_per_batch: PositiveInt = 24
@@ -197,6 +194,8 @@ class Aims(Trainer):
     def _start(self, rng: np.random.Generator) -> int:
         """Fit the normalisers, and clone the reference. Returns the steps that it took."""
         phase, context = self._phase, self._context
+        if is_fitted(context.model) and not phase.clone_steps:
+            return 0  # New scales would undo what it has learned.
         self._set_std(phase.first_std)
         self._env.set_attr("difficulty", 0.0)
         agent = self._agent(rng, phase.first_std if phase.clone_steps else None)

@@ -67,6 +67,11 @@ def tie_options(model: OptionsModel, orders: Orders, handed: bool) -> list[Any]:
     return hooks
 
 
+def is_fitted(model: OptionsModel) -> bool:
+    network = model.sub_policy
+    return "std" in network.stored and bool((network.std != 1).any())
+
+
 def fit_normalisers(context: Context, obs: Tensor, orders: Orders) -> None:
     model, network = context.model, context.model.sub_policy
     normalisers = Normalisers(filter(None, (network, model.termination)), 0.125)
