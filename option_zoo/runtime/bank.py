@@ -1,8 +1,8 @@
 """Sub-policies of unlike shapes, each of which reads what it likes: how imported ones are kept."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import accumulate
+from operator import not_
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from option_zoo.runtime.features import Select, reader
 from option_zoo.runtime.program import MOST_STEPS, WIDEST, Program, Shape, compiled, measure
 from option_zoo.runtime.spec.architecture import MOST_OPTIONS, MOST_WEIGHTS
 from option_zoo.runtime.spec.commands import CommandRanges
-from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors, one_of_shared
 from option_zoo.runtime.spec.parts import (
     MOST_PARTS,
     Feature,
@@ -178,33 +178,12 @@ class Bank(Network):
         """f(features, copy): that member's finish of its program's result."""
         programs = [compiled(ops, each, tensors) for each in self.programs]
         feeds = [self.feed(ops, each) for each in self.members]
-        chains = zip(feeds, (programs[x.program] for x in self.members), finishes, strict=True)
-        alone = ops.one_of([lambda x, a=a, b=b, c=c: c(b(a(x))) for a, b, c in chains])
-
-        def together(x: Value, copy: Value) -> Value:
-            """A graph runs every program, but only once, on the active member's input."""
-            if isinstance(copy, int):
-                return alone(x, copy)
-            given: dict[int, Value] = {}
-            for number, (each, feed) in enumerate(zip(self.members, feeds, strict=True)):
-                own, other = feed(x), given.get(each.program)
-                given[each.program] = (
-                    own if other is None else ops.where(copy == number, own, other)
-                )
-            results = {i: programs[i](value) for i, value in given.items()}
-            pairs = zip(finishes, self.members, strict=True)
-            cases = [partial(_on, finish, results[each.program]) for finish, each in pairs]
-            return ops.one_of(cases)(x, copy)
-
-        return together if ops.traced else alone
+        runs = [lambda x, fed, run=run: run(fed) for run in programs]
+        return one_of_shared(ops, feeds, [runs[x.program] for x in self.members], finishes)
 
     def describe(self) -> str:
         count, weights = len(self.programs), sum(a * b for a, b in self.shapes)
         return f"{count} imported network{'s' * (count != 1)}, {weights:,} weights"
-
-
-def _on(function: Function, value: Value, ignored: Value) -> Value:
-    return function(value)
 
 
 def _finish(ops: Ops, member: Member) -> Function:
@@ -250,9 +229,7 @@ class Inner(Feature):
 
     kind: Literal["inner"] = "inner"
     member: NonNegativeInt
-    others: tuple[NonNegativeInt, ...] = Field(
-        (), max_length=MOST_OPTIONS, exclude_if=lambda x: not x
-    )
+    others: tuple[NonNegativeInt, ...] = Field((), max_length=MOST_OPTIONS, exclude_if=not_)
 
     def shared(self, option: int, new: int) -> Feature:
         sharing = option in (self.member, *self.others)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from operator import not_
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveInt
@@ -30,8 +31,8 @@ class Step(Schema):
     """
 
     op: Operation
-    of: tuple[NonNegativeInt, ...] = Field((), max_length=MOST_STEPS, exclude_if=lambda x: not x)
-    at: tuple[NonNegativeInt, ...] = Field((), max_length=WIDEST, exclude_if=lambda x: not x)
+    of: tuple[NonNegativeInt, ...] = Field((), max_length=MOST_STEPS, exclude_if=not_)
+    at: tuple[NonNegativeInt, ...] = Field((), max_length=WIDEST, exclude_if=not_)
 
 
 Program = Annotated[tuple[Step, ...], Field(max_length=MOST_STEPS)]

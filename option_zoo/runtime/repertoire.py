@@ -1,6 +1,5 @@
 """Skills that are trained apart, of which each option is one, under a command if it takes any."""
 
-from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from option_zoo.runtime.features import Select
 from option_zoo.runtime.networks import Mlp
 from option_zoo.runtime.spec.architecture import MOST_OPTIONS, Name
 from option_zoo.runtime.spec.commands import CommandRanges
-from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
+from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value, one_of_shared
 from option_zoo.runtime.spec.parts import MOST_PARTS, Head, Layout, Network, Stored, register
 from option_zoo.runtime.spec.spaces import Float32
 
@@ -142,21 +141,8 @@ class Repertoire(Network):
         sensed = tensors[f"{first}_mean"].shape[0] - (ranges.size + 1 if ranges else 0)
         runs = {skill: self._skill(ops, skill, tensors, sensed) for skill in self.skills}
         commands = [self._command(ops, use, sensed) for use in self.options]
-        chains = zip((runs[use.skill] for use in self.options), commands, strict=True)
-        alone = ops.one_of([lambda x, run=a, read=b: run(x, read(x)) for a, b in chains])
-
-        def together(x: Value, copy: Value) -> Value:
-            """A graph runs every skill, but only once, under the active option's command."""
-            if isinstance(copy, int):
-                return alone(x, copy)
-            given: dict[str, Value] = {}
-            for number, (use, read) in enumerate(zip(self.options, commands, strict=True)):
-                own, other = read(x), given.get(use.skill)
-                given[use.skill] = own if other is None else ops.where(copy == number, own, other)
-            results = {skill: runs[skill](x, command) for skill, command in given.items()}
-            return ops.one_of([partial(_same, results[x.skill]) for x in self.options])(x, copy)
-
-        return together if ops.traced else alone
+        skills = [runs[use.skill] for use in self.options]
+        return one_of_shared(ops, commands, skills, [lambda action: action] * len(skills))
 
     def _command(self, ops: Ops, use: Use, sensed: int) -> Function:
         """f(features): the option's command, or None."""
@@ -195,7 +181,3 @@ class Repertoire(Network):
             f"{name}: {self.mlp(name).describe()}" + ", under a command" * bool(each.command)
             for name, each in self.skills.items()
         )
-
-
-def _same(value: Value, ignored: Value) -> Value:
-    return value

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from operator import not_
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
@@ -21,7 +22,7 @@ from .symmetry import Symmetry
 from .team import Team
 
 # What each decision is charged, so that options last (Harb et al., 2018). Recipes omit a 0.
-DeliberationCost = Annotated[NonNegativeFloat, Field(exclude_if=lambda cost: not cost)]
+DeliberationCost = Annotated[NonNegativeFloat, Field(exclude_if=not_)]
 
 
 class Phase(Schema):

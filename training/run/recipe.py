@@ -4,6 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Iterator, Mapping
+from operator import not_
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -76,12 +77,12 @@ class Model(Schema):
     sub_policy: AnyNetwork
     termination: AnyTermination
     high_level: AnyNetwork
-    rate_limits: dict[str, RateLimit] = Field({}, exclude_if=lambda limits: not limits)
+    rate_limits: dict[str, RateLimit] = Field({}, exclude_if=not_)
     blend: bool = False
     symmetry: Turn | None = None
     initial_std: PositiveFloat = 1.0
     initial_termination: float = Field(0.5, gt=0, lt=1)
-    initial_lean: NonNegativeFloat = Field(0, exclude_if=lambda lean: not lean)
+    initial_lean: NonNegativeFloat = Field(0, exclude_if=not_)
 
     @model_validator(mode="after")
     def _one_name_each(self) -> Self:
@@ -137,7 +138,7 @@ class Recipe(Schema):
     seed: NonNegativeInt = 0
     tasks: Tasks
     model: Model | None = None
-    sensors: dict[str, Sensor] = Field({}, exclude_if=lambda sensors: not sensors)
+    sensors: dict[str, Sensor] = Field({}, exclude_if=not_)
     postures: dict[str, Posture] | None = Field(None, exclude_if=lambda postures: postures is None)
     adaptation: Adaptation = Adaptation()
     phases: tuple[AnyPhase, ...] = Field(min_length=1)

@@ -1,6 +1,7 @@
 """The architecture of a hierarchy, as `config.json` and recipes give it."""
 
 import math
+from operator import not_
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -41,9 +42,7 @@ class Architecture(Schema):
     chooser: AnyChooser
     # By name. None leaves them to `postures_of`.
     postures: dict[str, Posture] | None = Field(None, max_length=MOST_PARTS)
-    rate_limits: dict[str, RateLimit] = Field(
-        {}, exclude_if=lambda limits: not limits
-    )  # By option.
+    rate_limits: dict[str, RateLimit] = Field({}, exclude_if=not_)  # By option.
     # The shapes of the tensors in which a method keeps its state. Acting never reads them.
     experience: dict[Name, Shape] = Field({}, max_length=MOST_PARTS)
 

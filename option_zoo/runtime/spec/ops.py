@@ -73,3 +73,27 @@ def by_cases(ops: Ops, functions: Sequence[Function]) -> Function:
         return result
 
     return run
+
+
+def one_of_shared(
+    ops: Ops, feeds: Sequence[Function], middles: Sequence[Function], ends: Sequence[Function]
+) -> Function:
+    """`one_of` the chains `end(middle(x, feed(x)))`, of which several may have the same middle.
+
+    A graph runs every middle, but only once, on what the active copy feeds it.
+    """
+    chains = zip(feeds, middles, ends, strict=True)
+    alone = ops.one_of([lambda x, a=a, b=b, c=c: c(b(x, a(x))) for a, b, c in chains])
+
+    def together(x: Value, copy: Value) -> Value:
+        if isinstance(copy, int):
+            return alone(x, copy)
+        given: dict[Function, Value] = {}
+        for number, (feed, middle) in enumerate(zip(feeds, middles, strict=True)):
+            own, other = feed(x), given.get(middle)
+            given[middle] = own if other is None else ops.where(copy == number, own, other)
+        results = {middle: middle(x, value) for middle, value in given.items()}
+        pairs = zip(middles, ends, strict=True)
+        return ops.one_of([lambda x, b=b, c=c: c(results[b]) for b, c in pairs])(x, copy)
+
+    return together if ops.traced else alone

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from operator import and_
-from typing import Any, Self
+from operator import and_, not_
+from typing import Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -16,18 +16,14 @@ from option_zoo.runtime.spec.spaces import Float32, ObservationSpec
 End = Float32 | tuple[Float32, ...]
 
 
-def _unset(value: Any) -> bool:
-    return not value
-
-
 class Region(Schema):
     """The body's z axis leans from the vertical by `tilt`, from the least to the most radians.
 
     Each field of `within` lies between two ends, each of which is one number or one for each value.
     """
 
-    tilt: tuple[float, float] | None = Field(None, exclude_if=_unset)
-    within: dict[str, tuple[End, End]] = Field({}, max_length=100, exclude_if=_unset)
+    tilt: tuple[float, float] | None = Field(None, exclude_if=not_)
+    within: dict[str, tuple[End, End]] = Field({}, max_length=100, exclude_if=not_)
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -74,8 +70,8 @@ class Posture(Region):
 
     orientation: str = "orientation"
     options: tuple[str, ...] = ()
-    start: Region | None = Field(None, exclude_if=_unset)
-    last_resort: bool = Field(False, exclude_if=_unset)
+    start: Region | None = Field(None, exclude_if=not_)
+    last_resort: bool = Field(False, exclude_if=not_)
 
     @property
     def _regions(self) -> list[Region]:

@@ -1,6 +1,7 @@
 """The skill model: what each option does to a robot that moves on a floor."""
 
 from collections.abc import Sequence
+from operator import not_
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -30,7 +31,7 @@ class SkillModel(Schema):
     spreads: tuple[tuple[Size, Size, Size], ...]
     lags: tuple[Size, Size, Size]
     radius: Annotated[float, Field(gt=0, lt=1e9)] | None = None
-    unplanned: tuple[NonNegativeInt, ...] = Field((), exclude_if=lambda options: not options)
+    unplanned: tuple[NonNegativeInt, ...] = Field((), exclude_if=not_)
 
     @model_validator(mode="after")
     def _rows_pair_up(self) -> Self:
