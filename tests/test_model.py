@@ -6,8 +6,9 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 import pytest
+from marks import slow_except
 from tiny_carts import Cart, drives
-from tiny_errands import Moat, Noisy, Shepherd, Tour, Wall
+from tiny_errands import Moat, Noisy, Round, Shepherd, Tour, Wall
 
 from option_zoo import OptionZooError, evaluate_onnx, load_policy
 from option_zoo.methods import Model
@@ -112,6 +113,21 @@ def test_entries_are_sorted_by_how_they_change(shepherd):
         Point(x=at["gate"], frame="body"),
     }
     assert set(scene.others) == {at["flag"], at["clock"]}
+
+
+SAYINGS = {"from 0": lambda i: [i], "from 1": lambda i: [i + 1], "by flags": lambda i: np.eye(3)[i]}
+
+
+@pytest.mark.parametrize("saying", slow_except(SAYINGS, "from 1"))
+def test_it_goes_to_the_point_that_another_entry_picks(options, saying, tmp_path):
+    env = Round(SAYINGS[saying])
+    policy = on(env, options).adapt(env, steps=3000, progress=False)
+    ((*cases,),) = policy.config.architecture.high_level.inputs[0].picks
+    assert [SAYINGS[saying](x.point)[x.other] for x in cases] == [x.value for x in cases]
+    assert len(cases) == 3 and (earned := score(policy, env).mean_return) > 3
+    policy.export_onnx(tmp_path / "policy.onnx", wrappers_in_controller=True)
+    exported = evaluate_onnx(tmp_path / "policy.onnx", env, episodes=10, seed=50)
+    assert exported.mean_return == pytest.approx(earned, rel=0.1)
 
 
 def test_it_imagines_the_scenes_that_the_policy_sees(shepherd):

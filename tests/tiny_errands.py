@@ -112,6 +112,26 @@ class Shepherd(Errand):
         return {key: np.array(x, float) for key, x in zip(self.entries, values, strict=True)}
 
 
+class Round(Errand):
+    """Pays the way gained to one of three stops, and 1 there. `say(number)` shows which is next."""
+
+    def __init__(self, say):
+        self.entries, self._say = {"stops": 6, "next": len(say(0))}, say
+        super().__init__(desired_goal=0, length=100)
+
+    def begin(self, rng):
+        corners = np.exp(1j * (rng.uniform(0, 7) + 2 * np.arange(3)))
+        self.stops, self.next = np.c_[corners.real, corners.imag], rng.integers(3)
+
+    def judge(self, before, after):
+        stop = self.stops[self.next]
+        self.next = (self.next + (there := far(after, stop) < 0.25)) % 3
+        return far(before, stop) - far(after, stop) + there, False
+
+    def sense(self):
+        return {"stops": self.stops.ravel(), "next": np.array(self._say(self.next), float)}
+
+
 class Noisy(Tour):
     """With an entry of noise, on which the reward depends if it `matters`."""
 

@@ -1,6 +1,7 @@
 """What a robot on a floor sees of its task: where things lie from it, and how they move."""
 
 from itertools import combinations
+from operator import not_
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from option_zoo.runtime.spec.parts import Feature, Layout, register
 from option_zoo.runtime.spec.skills import Signed, Size
 from option_zoo.runtime.spec.spaces import MOST_FIELDS
 
-MOST_POINTS, MOST_OTHERS = 12, 64
+MOST_POINTS, MOST_OTHERS, MOST_PICKS = 12, 64, 2
 MOST_COMPARED = 6  # Directions, of which every two give the angle between them.
 MOST_JOINED = 3  # Points, of which every two give the vector between them.
 NEAR = 2.0  # Strides.
@@ -31,6 +32,17 @@ class Point(Schema):
     x: NonNegativeInt
     frame: Literal["world", "offset", "body"] = "world"
     moving: bool = False
+
+
+class Case(Schema):
+    """The point of this number is the one that is meant, where that other has that value."""
+
+    point: NonNegativeInt
+    other: NonNegativeInt
+    value: Signed
+
+
+Pick = Annotated[tuple[Case, ...], Field(min_length=1, max_length=MOST_POINTS)]
 
 
 class View(NamedTuple):
@@ -50,9 +62,10 @@ class Scene(Feature):
     """Numbers count from 0 along `fields`, end to end.
 
     It gives the direction and the length of several vectors, and the angles between the first few.
-    They lead to where the robot would come to rest, from there to each point and to `centre`, and
-    from point to point. The points' velocities over `lag` steps are among them. With a `heading`
-    they are in the body's frame. Then come the turn that is left, the `others`, and the places.
+    They lead to where the robot would come to rest, from there to the point that each of `picks`
+    means, to each point and to `centre`, and from point to point. The points' velocities over `lag`
+    steps are among them. With a `heading` they are in the body's frame. Then come the turn that is
+    left, the `others`, and the places.
 
     At each step, the way to the place of rest moves by `gain` toward what the last move implies.
     """
@@ -64,6 +77,7 @@ class Scene(Feature):
     goal_heading: Angle = ()
     points: tuple[Point, ...] = Field((), max_length=MOST_POINTS)
     others: tuple[NonNegativeInt, ...] = Field((), max_length=MOST_OTHERS)
+    picks: tuple[Pick, ...] = Field((), max_length=MOST_PICKS, exclude_if=not_)
     centre: tuple[Signed, Signed]
     stride: Distance
     lag: int = Field(ge=1, le=10_000)
@@ -76,12 +90,12 @@ class Scene(Feature):
         return [i for i, point in enumerate(self.points) if point.moving]
 
     def _vectors(self) -> tuple[Array, Array]:
-        """Each vector as a sum over the coast, the ways to the points and to the centre, and the
-        velocities, [parts, vectors]; and flags for those that depend on the centre.
+        """Each vector as a sum over the coast, the ways to the picks, the points and the centre,
+        and the velocities, [parts, vectors]; and flags for those that depend on the centre.
         """
-        count = len(self.points)
+        first, count = 1 + len(self.picks), len(self.picks) + len(self.points)
         parts = np.eye(count + 2 + len(self.moving))
-        placed = [1 + i for i, point in enumerate(self.points) if point.frame == "world"]
+        placed = [first + i for i, point in enumerate(self.points) if point.frame == "world"]
         between = [parts[b] - parts[a] for a, b in combinations(placed[:MOST_JOINED], 2)]
         ways = parts[1 : count + 2] - parts[0]
         vectors = np.array([parts[0], *ways[:-1], *between, *parts[count + 2 :], ways[-1]])
@@ -105,6 +119,9 @@ class Scene(Feature):
         count = layout.observation.count(*self.fields)
         if max(used + [point.x + 1 for point in self.points]) >= count:
             raise ValueError(f"places count from 0 among {count} values")
+        for case in (case for pick in self.picks for case in pick):
+            if case.point >= len(self.points) or case.other >= len(self.others):
+                raise ValueError("a pick counts from 0 among the points and among the others")
         if len(self.coasts) != layout.count:
             raise ValueError("coasts needs a row for each option")
         return len(self.of_place())
@@ -185,6 +202,22 @@ class Scene(Feature):
 
         return place
 
+    def picker(self, ops: Ops) -> Function:
+        """f(the ways to the points, the others): those to the picks. Where no case holds, 0."""
+        cases = [case for pick in self.picks for case in pick]
+        points, others = (
+            ops.columns([x.point for x in cases]),
+            ops.columns([x.other for x in cases]),
+        )
+        owners = np.repeat(np.eye(len(self.picks)), list(map(len, self.picks)), 0)
+        values, sums, close = map(ops.constant, ([x.value for x in cases], owners, 0.25))
+
+        def pick(ways: Value, seen: Value) -> Value:
+            gaps = others(seen) - values
+            return ops.matmul(points(ways) * ops.to_float(gaps * gaps < close), sums)
+
+        return pick
+
     def build(self, ops: Ops, layout: Layout) -> Function:
         values = ops.columns(layout.observation.columns(*self.fields))
         coast, expand = self._coast(ops, layout), self.expander(ops)
@@ -207,6 +240,7 @@ class Scene(Feature):
         first, second = (ops.columns(each.tolist()) for each in self._compared())
         ahead, left, turn = (ops.columns([each]) for each in range(3))
         centre, one = [ops.constant([each]) for each in self.centre], ops.constant(1)
+        pick = self.picker(ops) if self.picks else None
 
         def expand(view: View) -> Value:
             back = view.facing[0], view.facing[1] * -1
@@ -214,7 +248,8 @@ class Scene(Feature):
             places = []
             for axis, own in enumerate(parts):
                 if self.points:
-                    own.append(view.points[axis] - view.position[axis])
+                    ways = view.points[axis] - view.position[axis]
+                    own += [pick(ways, view.others), ways] if pick else [ways]
                     places.append(view.points[axis] - centre[axis])
                 own.append(centre[axis] - view.position[axis])
                 places.append(own[-1])

@@ -8,6 +8,7 @@ import numpy as np
 from option_zoo.base import Array
 from option_zoo.methods.model.scenes import Scenes, wrapped
 from option_zoo.methods.model.sorting import Sorted
+from option_zoo.runtime.ops import NUMPY
 from option_zoo.runtime.scene import MOST_JOINED
 
 SPEEDS = 4
@@ -28,23 +29,30 @@ class Columns(NamedTuple):
 
 
 class Measures:
-    """They rest on the vectors from the robot to each point and the centre, and between points."""
+    """They rest on the vectors from the robot to each pick, each point and the centre, and
+    between points.
+    """
 
     def __init__(self, entries: Sorted, options: int) -> None:
         self._scene, self._options = (scene := entries.scene), options
         count = len(scene.points)
         listed = {point for each in entries.lists for point in each}
         single = [point for point in range(count) if point not in listed][:MOST_JOINED]
-        # The robot follows the points, and the centre follows that.
-        ends = [(count, point) for point in range(count)]
+        # After the points come the robot, the centre and the picks.
+        ends = [(count, count + 2 + pick) for pick in range(len(scene.picks))]
+        ends += [(count, point) for point in range(count)]
         ends += [pair for pair in combinations(single, 2) if not set(pair) <= set(entries.fixed)]
         ends.append((count, count + 1))
         self._from, self._to = np.array(ends).T
         self._relative = ~np.isin(ends, [*entries.fixed, count + 1]).any(1)
         self._free = [point for point in range(count) if point not in {*entries.fixed, *listed}]
+        self._pick = scene.picker(NUMPY) if scene.picks else None
 
     def _vectors(self, scenes: Scenes) -> Array:
         places = np.vstack([scenes.points.T, scenes.position, 0 * scenes.position])
+        if self._pick:
+            ways = self._pick(scenes.points - scenes.position[:, None], scenes.others)
+            places = np.vstack([places, scenes.position + ways.T])
         return places[self._to] - places[self._from]
 
     def of_state(self, scenes: Scenes) -> Columns:

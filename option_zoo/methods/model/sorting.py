@@ -11,7 +11,7 @@ from option_zoo.methods.model.scenes import carried, correction, speeds, unit, w
 from option_zoo.planning.roles import as_angles
 from option_zoo.rollout.episodes import Episodes
 from option_zoo.rollout.goals import HEADING, KEYS
-from option_zoo.runtime.scene import MOST_OTHERS, MOST_POINTS, Point, Scene
+from option_zoo.runtime.scene import MOST_OTHERS, MOST_PICKS, MOST_POINTS, Case, Pick, Point, Scene
 from option_zoo.runtime.spec.architecture import Architecture
 from option_zoo.runtime.spec.skills import SkillModel
 from option_zoo.runtime.spec.spaces import Field
@@ -115,7 +115,7 @@ def sort_entries(
     others: list[int] = []
     fixed: list[int] = []
     gauges: list[int] = []
-    lists, switches, ignored = [], [], []
+    lists, switches, ignored, menus, keys = [], [], [], [], []
     for name, at in free.items():
         if position in at:  # Any third value is the body's height.
             continue
@@ -129,6 +129,7 @@ def sort_entries(
             fixed += numbers
         elif len(found) > 1 and _nearest_first(found, path):
             lists.append(numbers)
+        menus += [numbers] * (len(found) > 1 and numbers not in lists)
         taken = {x for point in found for x in (point.x, point.x + 1)}
         rest = [x for x in at if x not in taken and varying[x]]
         changing = (values[0][:, rest] != values[1][:, rest]).mean(0) > RARELY
@@ -139,11 +140,13 @@ def sort_entries(
         others += rest
         gauges += own[changing].tolist()
         switches += [tuple(own[~changing].tolist())] * (not changing.all())
+        keys += [at] * (bool(rest) and not changing.any())
     if len(points) > MOST_POINTS or len(others) > MOST_OTHERS:
         raise Misfit(
             f"The method 'model' reads at most {MOST_POINTS} points and {MOST_OTHERS} other "
             "values. Pass fields= to say which matter."
         )
+    picks = [_pick(menu, key, values, others) for menu in menus for key in keys]
     centre = earlier.centre if earlier else path.position[0, 0]
     scene = Scene(
         fields=tuple(fields),
@@ -152,6 +155,7 @@ def sort_entries(
         goal_heading=goal_heading,
         points=points,
         others=others,
+        picks=[each for each in picks if each][:MOST_PICKS],
         centre=(centre.real, centre.imag),
         stride=skills.stride,
         lag=skills.hold,
@@ -160,6 +164,19 @@ def sort_entries(
         gain=earlier.scene.gain if earlier else _gain(path, skills, episodes),
     )
     return Sorted(scene, tuple(fixed), tuple(lists), tuple(switches), tuple(gauges), tuple(ignored))
+
+
+def _pick(points: tuple[int, ...], key: range, values: Array, others: list[int]) -> Pick:
+    """How an entry could say which of these points is meant: by its number, or by a flag each."""
+    own, count = values[..., key], len(points)
+    if len(key) == 1 and np.isin(own, range(count + 1)).all():
+        first = min(int(own.min()), 1)
+        cases = [(point, key.start, first + i) for i, point in enumerate(points)]
+    elif len(key) == count and np.isin(own, (0, 1)).all() and own.sum(2).max() == 1:
+        cases = [(point, x, 1) for point, x in zip(points, key, strict=True) if x in others]
+    else:
+        return ()
+    return tuple(Case(point=point, other=others.index(x), value=value) for point, x, value in cases)
 
 
 def _gain(path: _Path, skills: SkillModel, episodes: Episodes) -> float:
