@@ -208,6 +208,13 @@ def test_an_entry_that_it_cannot_foresee_hands_over_only_if_it_matters(options, 
     assert (policy.config.architecture.termination.kind == "paced") == (method == "model")
 
 
+def test_a_robot_that_is_slow_to_change_its_velocity_has_met_no_wall(options):
+    env = Tour()
+    env.cart.lag *= 1.5
+    policy = options.adapt(env, steps=1000, progress=False)
+    assert policy.config.architecture.chooser.kind == "plain"
+
+
 @pytest.mark.slow
 def test_walls_are_remembered_once_they_are_avoided(options):
     assert score(options.adapt(Wall(), steps=12_000, progress=False), Wall()).mean_return >= 0.9

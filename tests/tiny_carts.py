@@ -15,7 +15,7 @@ LAG = 3
 class Cart(gym.Env):
     """`trip` is the start and the goal, or else they are random. `extras` size the entries."""
 
-    dt = 0.1
+    dt, lag = 0.1, LAG
 
     def __init__(self, length=120, trip=None, origin=(0, 0), noise=0.002, **extras):
         sizes = {"velocity": 3, "achieved_goal": 2, "desired_goal": 2, "heading": 1} | extras
@@ -50,7 +50,7 @@ class Cart(gym.Env):
         return {}
 
     def step(self, action):
-        self._velocity += (SPEEDS * action - self._velocity) / (1 + LAG)
+        self._velocity += (SPEEDS * action - self._velocity) / (1 + self.lag)
         ahead, left, turn = self._velocity + self.np_random.normal(0, self._noise, 3)
         way = complex(ahead, left) * np.exp(1j * (self.heading + turn / 2))
         self.place = np.add(self.place, (way.real, way.imag))

@@ -32,11 +32,11 @@ class Guide(NamedTuple):
 
 
 class _Walk:
-    """One episode: each step's place, and where the skill model would have put the robot."""
+    """One episode: each step's place, and its move by the skill model."""
 
     def __init__(self) -> None:
         self.places: list[complex] = []
-        self.reckoned: list[complex] = []
+        self.pushes: list[complex] = []
         self.speed = np.zeros(3)
         self.spot, self.waited = complex(math.inf), 0  # In decisions.
         self.checked = 1  # The steps up to its last bump.
@@ -96,8 +96,7 @@ class Roamer(ActorWrapper):
         facing = unit(as_angles(seen[:, guide.heading])) if guide.heading else [1] * len(seen)
         for row, walk in enumerate(self._live):
             walk.speed += self._rates * (self._aims[option[row]] - walk.speed)
-            way = complex(*walk.speed[:2]) * facing[row]
-            walk.reckoned.append(way + (walk.reckoned[-1] if walk.reckoned else 0))
+            walk.pushes.append(complex(*walk.speed[:2]) * facing[row])
             walk.places.append(complex(*seen[row, guide.position]) - guide.centre)
             self._visited.append(walk.places[-1])
 
@@ -108,8 +107,8 @@ class Roamer(ActorWrapper):
             if abs(place - walk.spot) > radius_of(self._skills):
                 walk.spot, walk.waited = place, 0
             if len(walk.places) >= walk.checked + self._span and walk.waited <= self._patience:
-                paths = np.array([path[-1 - self._span :] for path in (walk.reckoned, walk.places)])
-                if normal := shortfalls(self._skills, *(paths[:, -1] - paths[:, 0])):
+                moved = np.array(place - walk.places[-1 - self._span])
+                if normal := shortfalls(self._skills, np.array(walk.pushes[-self._span :]), moved):
                     self._bumps = self._bumps.and_(Bumps(np.array(place), normal))
                     walk.checked = len(walk.places)
         if len(self._bumps.places) > known:

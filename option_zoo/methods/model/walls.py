@@ -6,12 +6,13 @@ import numpy as np
 import scipy  # It loads each of its parts at their first use.
 
 from option_zoo.base import Array
-from option_zoo.methods.model.scenes import Steps, unit, ways, window_sums
+from option_zoo.methods.model.scenes import Steps, unit, ways
 from option_zoo.runtime.places import MOST_LANDMARKS
 from option_zoo.runtime.spec.skills import SkillModel
 
 SURE = 3.5  # Standard deviations, by which a move must fall short.
 HALTED = 0.45  # The share of the expected move by which it must.
+TRANSIENT = 0.5  # The share by which the skill model may misjudge the time to change velocity.
 # In the robot's radii: the side of a cell, and how far a wall is taken to reach behind a bump and
 # to each side of it.
 CELL, DEPTH, WIDTH = 0.7, 1.6, 1.5
@@ -60,10 +61,16 @@ def scatter(skills: SkillModel) -> float:
     return float(np.sqrt(np.square(skills.spreads)[:, :2].mean()))
 
 
-def shortfalls(skills: SkillModel, expected: Array, moved: Array) -> Array:
-    """For moves over one span: the way in which a wall held each back, or 0 where none did."""
+def shortfalls(skills: SkillModel, pushes: Array, moved: Array) -> Array:
+    """For moves over one span: the way in which a wall held each back, or 0 where none did.
+
+    The last axis of `pushes` holds each step's move by the skill model.
+    """
+    expected = pushes.sum(-1)
     short, spread = expected - moved, scatter(skills) * (span_of(skills) / skills.hold) ** 0.5
-    clear = abs(short) > np.maximum(SURE * spread, HALTED * abs(expected))
+    changes = abs(np.diff(pushes)).sum(-1) * max(skills.lags[:2])
+    doubt = np.hypot(SURE * spread, TRANSIENT * changes)
+    clear = abs(short) > np.maximum(doubt, HALTED * abs(expected))
     against = (short * expected.conj()).real > 0.4 * abs(short) * abs(expected)
     return np.where(clear & against, short / abs(short).clip(1e-30), 0)
 
@@ -84,7 +91,7 @@ def bumps_in(skills: SkillModel, steps: Steps, expected: Array, able: Array) -> 
     starts = starts[able[starts + span - 1]]
     places = steps.after.position[starts + span - 1]
     moved = places - steps.before.position[starts]
-    normals = shortfalls(skills, window_sums(expected, starts, span), moved)
+    normals = shortfalls(skills, expected[starts[:, None] + np.arange(span)], moved)
     trips = FEW_TRIPS + TRIPS * np.arange(len(starts))
     onsets = np.diff((normals != 0) * 1, prepend=0) > 0
     found = (normals != 0) & (onsets.cumsum() > trips).any()
