@@ -9,6 +9,7 @@ import pytest
 from processes import outcome
 from tiny import Corridor, Gamble
 from tiny_carts import Cart
+from tiny_tasks import Pace, gained
 
 from option_zoo import OptionZooWarning, evaluate_onnx, load, load_policy
 from option_zoo.storage.card import card_of
@@ -83,6 +84,19 @@ def test_imported_options_and_a_policy_by_general(name):
     actions = policy.evaluate(Corridor(), episodes=2, deterministic=True).episodes.actions
     expected = json.loads((FOURTH / "expected.json").read_text())[name]
     np.testing.assert_allclose(actions.ravel(), expected, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Adapting keeps")
+def test_a_policy_that_trails_moving_things_acts_exports_and_goes_on(tmp_path):
+    policy = load_policy(FOURTH / "policy-trails")
+    policy.export_onnx(file := tmp_path / "policy.onnx")
+    own = policy.evaluate(Pace(), episodes=3, deterministic=True)
+    expected = json.loads((FOURTH / "expected.json").read_text())["policy-trails"]
+    for result in (own, evaluate_onnx(file, Pace(), episodes=3)):
+        np.testing.assert_allclose(result.returns, expected, atol=1e-4)
+    later = policy.update(own.episodes).adapt(Pace(), steps=500)
+    assert len(later.method_state()["real"]) > len(policy.method_state()["real"])
+    assert gained(later, Pace()) > 1.5  # Of about 2, and 0.7 with no trails.
 
 
 def test_a_replay_a_log_that_names_its_options_and_a_policy_that_has_read_it():

@@ -6,7 +6,7 @@ import pytest
 import torch
 from tiny import Gamble, make_options, select, wrap
 from tiny_goals import Point, compass
-from tiny_tasks import Chase, Pace, Turned, blind_compass, gained
+from tiny_tasks import Chase, Turned, blind_compass, gained
 from torch.nn.functional import layer_norm, smooth_l1_loss
 
 from option_zoo import Episodes, OptionZooError, evaluate_onnx, load_policy
@@ -110,45 +110,6 @@ def test_with_a_heading_it_reasons_in_the_bodys_frame():
     policy = learn(Turned())
     assert policy.config.architecture.high_level.inputs[0].heading
     assert gained(policy, Turned()) > 0.75
-
-
-@pytest.fixture(scope="module")
-def pacer():
-    return learn(Pace())
-
-
-def test_with_a_heading_it_sees_which_way_things_move(pacer):
-    assert gained(pacer, Pace()) > 1.5  # Of about 2, and 0.7 with no trails.
-
-
-@pytest.mark.parametrize(("task", "hold"), [(Turned, 4), (Pace, 2)])
-@pytest.mark.filterwarnings("ignore:Adapting keeps")
-def test_the_hold_is_halved_once_where_things_move(task, hold):
-    method = General(hold=4, discount=0.9)
-    policy = blind_compass().adapt(task(), method=method, steps=2000, progress=False)
-    for each in (policy, policy.adapt(task(), method=method, steps=300, progress=False)):
-        assert each.method_state()["schedule"][:2].tolist() == pytest.approx([hold, 0.9])
-
-
-def test_a_trail_is_a_running_mean_from_the_first_value(pacer):
-    layout = pacer.config.architecture
-    feature = layout.high_level.inputs[0]
-    seen = pacer.evaluate(Pace(), episodes=1).episodes.observations
-    values = feature.reader(NUMPY, layout)(seen)
-    now, trails = values[:, feature.trailed], values[:, -len(feature.trailed) :]
-    np.testing.assert_array_equal(trails[:2], now[[0, 0]])
-    np.testing.assert_allclose(trails[2], now[0] + (now[1] - now[0]) / feature.lag, atol=1e-6)
-
-
-@pytest.mark.filterwarnings("ignore:Adapting keeps")
-def test_trails_are_saved_exported_and_learned_from_again(pacer, tmp_path):
-    pacer.save(tmp_path / "policy")
-    policy = load_policy(tmp_path / "policy")
-    policy.export_onnx(tmp_path / "c.onnx")
-    own = policy.evaluate(Pace(), episodes=5, deterministic=True)
-    exported = evaluate_onnx(tmp_path / "c.onnx", Pace(), episodes=5)
-    np.testing.assert_allclose(exported.returns, own.returns, atol=1e-4)
-    assert gained(policy.update(own.episodes).adapt(Pace(), steps=500), Pace()) > 1.5
 
 
 @pytest.mark.slow

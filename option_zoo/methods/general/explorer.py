@@ -6,23 +6,18 @@ from option_zoo.base import Array
 from option_zoo.rollout.agent import ActorWrapper
 from option_zoo.runtime.actor import Actor
 
-LONGEST = 11  # A random choice lasts up to this many holds,
-TYPICAL = 4  # and about this many on average.
+LONGEST = 11  # A random choice lasts up to this many holds.
 
 
 class Holding(ActorWrapper):
     """Chooses every `hold` steps, whatever the options' own terminations say.
 
     Lengths are log-uniform, which carries the agent further than dithering (Dabney et al., 2021).
-    With `brief`, it spends as long on random choices, but one hold at a time.
     """
 
-    def __init__(
-        self, actor: Actor, hold: int, epsilon: float, brief: bool, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, actor: Actor, hold: int, epsilon: float, rng: np.random.Generator) -> None:
         super().__init__(actor)
-        self._hold, self._rng = hold, rng
-        self._epsilon, self._longest = (TYPICAL * epsilon, 1) if brief else (epsilon, LONGEST)
+        self._hold, self._epsilon, self._rng = hold, epsilon, rng
 
     def memory(self, rows: int) -> Array:
         """The steps left, then the actor's own memory."""
@@ -39,7 +34,7 @@ class Holding(ActorWrapper):
         for row in due.nonzero()[0].tolist():
             if self._rng.random() < self._epsilon:
                 option[row] = self._rng.choice(self.ordinary)
-                memory[row, 0] = self._hold * int(self._longest ** self._rng.random())
+                memory[row, 0] = self._hold * int(LONGEST ** self._rng.random())
             else:
                 one = slice(row, row + 1)
                 option[one] = self.actor.start(seen[one], task[one], memory[one, 1:])

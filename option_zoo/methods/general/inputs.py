@@ -83,14 +83,13 @@ def choose_inputs(
     heading = next(
         (p for n, p in places.items() if n.split("/")[-1] == HEADING and len(p) <= 2), []
     )
-    whole, listed, movable = [], [], []
+    whole, listed = [], []
     for name, at in places.items():
         gait = body.get(name, True) and name in layout.option_fields
         if gait or at == heading or flags[kept[name]].all() or np.ptp(kept[name]) >= len(at):
             continue
         if len(at) in (2, 3):
             whole.append(at)
-            movable += [at] * (groups[name].key not in KEYS)
         elif len(at) <= LONGEST_LIST:
             listed += [(chunk, groups[name].key in read or name in KEYS) for chunk in _chunks(at)]
     paired = (whole + [chunk for chunk, positions in listed if positions])[:MOST_PAIRED]
@@ -101,38 +100,15 @@ def choose_inputs(
         if values.std(0).any():
             scale = 0.25 * np.sqrt(np.square(values).sum(1).mean())
             vectors.append(Vector(of=of, minus=minus, scale=scale))
-    # A body that must turn before it can go somewhere has to know where things are going.
-    movable = movable if heading and not episodes.sparse else []
-    trailed, velocities = _velocities(x, movable, episodes.time, hold)
-    vectors = _landmarks(x, whole, episodes.rewards) + velocities + vectors
+    vectors = _landmarks(x, whole, episodes.rewards) + vectors
     feature = Geometry(
         fields=tuple(kept),
         values=[i for at in places.values() for i in at],
         vectors=vectors[:MOST_VECTORS],
         heading=heading,
-        trailed=trailed,
-        lag=hold if trailed else 1,
     )
     of_body = np.repeat([body.get(name, False) for name in kept], list(map(len, kept.values())))
     return Inputs(feature, {name: spec.fields[name] for name in kept}, of_body)
-
-
-def _velocities(
-    x: Array, vectors: Sequence[list[int]], time: Array, hold: int
-) -> tuple[list[int], list[Vector]]:
-    """The values of the vectors that move at most steps, and their gaps from their trails.
-
-    If only one does, it is taken for the body's own place, and nothing is trailed.
-    """
-    trailed: list[int] = []
-    found, moves = [], np.diff(x, axis=0)[time[1:] > 0]
-    for at in vectors:
-        strides = np.linalg.norm(moves[:, at], axis=1)
-        if 2 * np.count_nonzero(strides > 1e-20) > len(strides):
-            trail = range(first := x.shape[1] + len(trailed), first + len(at))
-            found.append(Vector(of=at, minus=trail, scale=0.25 * hold * strides.mean()))
-            trailed += at
-    return (trailed, found) if len(found) > 1 else ([], [])
 
 
 def _landmarks(x: Array, vectors: Sequence[list[int]], rewards: Array) -> list[Vector]:

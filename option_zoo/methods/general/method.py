@@ -57,7 +57,7 @@ class General(MethodSettings):
     """The fields that it may read; by default, all."""
     hold: int | None = Field(None, ge=1, le=1000)
     """The steps for which an exploring choice lasts at least. By default it is 4, or the options'
-    fixed duration, or 1 for discrete actions. It is halved where a body chases something."""
+    fixed duration, or 1 for discrete actions."""
     discount: float | None = Field(None, gt=0, lt=1)
     """The discount for each step; by default, worked out from the episodes' length."""
     random_steps: NonNegativeInt = 1500
@@ -110,7 +110,6 @@ class QLearner(Learner):
         self._waiting: list[Episodes] = []
         self._values: OptionValues | None = None
         self._steps = self._owed = 0.0
-        self._chasing = False  # What moves would get away during a long choice.
         if "schedule" in state:
             self._resume(layout, state)
 
@@ -140,7 +139,7 @@ class QLearner(Learner):
             hierarchy = Hierarchy(self._layout, hierarchy.tensors | prefixed("high_level", online))
             epsilon = min(1, self._settings.exploration * max(1, 3 - self._steps / 5000))
         actor = Actor(hierarchy, None if self.traits.deterministic else rng)
-        return Explorer(Holding(actor, self._hold, epsilon, self._chasing, rng))
+        return Explorer(Holding(actor, self._hold, epsilon, rng))
 
     def update(self, policy: PolicyView, episodes: Episodes) -> Update:
         settings, steps = self._settings, len(episodes.rewards)
@@ -148,7 +147,7 @@ class QLearner(Learner):
         wanted = math.ceil(0.6 * ROUND * len(episodes) / steps / self._width) * self._width
         self._batch = settings.episodes_per_update or min(wanted, max(10, self._width))
         if self._values is not None:
-            self._remember(self._with_trails(episodes))
+            self._remember(self._as_it_sees(episodes))
         else:
             self._waiting.append(episodes)
             if not self._ready():
@@ -196,16 +195,13 @@ class QLearner(Learner):
         length = self._limit or max((x.lengths.max() for x in self._waiting), default=200)
         usual = max(HOLD, layout.termination.duration or 0)
         hold = 1 if layout.action.choices else np.clip(length // 12, 1, usual).item()
-        self._hold = self._hurried(settings.hold or hold)
+        self._hold = settings.hold or hold
         # A dense reward shows soon what a choice was worth, however slow the body.
         sparse = any(x.sparse for x in self._waiting)
-        horizon = 2.5 * (length * (self._pace if sparse else 1)) ** 0.5 / (1 + self._chasing)
+        horizon = 2.5 * (length * (self._pace if sparse else 1)) ** 0.5
         self._discount = settings.discount or 1 - 1 / np.clip(horizon, 20, 250)
         if layout.action.choices and not settings.discount:
             self._discount = min(self._discount, 0.97)
-
-    def _hurried(self, hold: int) -> int:
-        return math.ceil(hold / (1 + self._chasing))
 
     @property
     def _pace(self) -> float:
@@ -216,12 +212,8 @@ class QLearner(Learner):
         self._set_pace()
         episodes, layout = join(self._waiting), self._start.architecture
         inputs = choose_inputs(layout, episodes, self._hold, self._settings.fields)
-        if inputs.feature.trailed:
-            self._chasing = True
-            self._set_pace()
-            inputs = choose_inputs(layout, episodes, self._hold, self._settings.fields)
         values = self._use(inputs.feature, inputs.fields, self._settings.width)
-        episodes = self._with_trails(episodes)
+        episodes = self._as_it_sees(episodes)
         values.start(self._read(episodes.observations), inputs.of_body, episodes, self._rng)
         self._remember(episodes)
         self._waiting = []
@@ -236,13 +228,12 @@ class QLearner(Learner):
         self._fields, self._columns = fields, self._layout.observation.columns(*feature.fields)
         self._read = feature.reader(NUMPY, self._layout)
         self._size = len(self._columns) + len(feature.trailed)
-        self._chasing = bool(feature.trailed)
         capacity = min(1_000_000, MOST_NUMBERS // (2 * self._size + SCALARS))
         self._stores = {name: Store(self._size, capacity) for name in REPLAYS}
         return self._values
 
-    def _with_trails(self, episodes: Episodes) -> Episodes:
-        """The starting policy's episodes lack the trails that the new one keeps."""
+    def _as_it_sees(self, episodes: Episodes) -> Episodes:
+        """The starting policy may keep other state than the new one."""
         layout, size = self._layout, self._layout.observation.size
         if episodes.observations.shape[1] == size + layout.recalled:
             return episodes
@@ -273,7 +264,7 @@ class QLearner(Learner):
                 "This policy's state is not one that the method 'general' wrote. Start again from "
                 "the checkpoint."
             )
-        self._hold = self._hurried(self._settings.hold or 0) or int(hold)
+        self._hold = self._settings.hold or int(hold)
         self._rewards_vary = bool(state["scale"].item())
 
     def _remember(self, episodes: Episodes) -> None:

@@ -20,6 +20,7 @@ FEW = 5  # Episodes.
 RUN, TRACE = 4, 0.6  # A target looks so many windows ahead, each counting so much less.
 WIDENING = 0.5  # Of the gaps between options: advantage learning (Bellemare et al., 2016).
 STILL = 0.03  # Inputs that change by fewer standard deviations than this have not changed.
+QUIET = 4  # Inputs that are mostly noise start out so many times smaller.
 # Logits for each unit of value. The policy is then all but greedy, even when it samples.
 SHARPNESS = 300.0
 
@@ -49,7 +50,6 @@ class OptionValues:
         # value of a state. The lasso would mute it. Beside it, the rest is mostly noise.
         own_frame = feature.in_body_frame()
         self._noisy = ~own_frame & own_frame.any()
-        self._quiet = 16 if feature.trailed else 4  # Velocities leave the rest even less to say.
         self._mutable = np.append(1 - own_frame + self._noisy, 0).astype(np.float32)
         shapes = layer_shapes(MEMBERS, inputs, width, options + 1)
         count = sum(int(np.prod(shape)) for shape in shapes)
@@ -70,7 +70,7 @@ class OptionValues:
             self.numbers["mean"][self._of_differences] = 0
             self.numbers["std"][self._of_differences] = size
         self.numbers["std"][: len(of_body)][of_body] *= 2  # The body's values start out quieter.
-        self.numbers["std"][self._noisy] *= self._quiet
+        self.numbers["std"][self._noisy] *= QUIET
 
     def _normalise(self, features: Array) -> None:
         """Inputs that have not varied yet have a `std` of 0, and get one as soon as they do."""
