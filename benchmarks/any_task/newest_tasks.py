@@ -6,68 +6,60 @@ import numpy as np
 from tasks import DT, AntTask, length
 
 
-class Lamps(AntTask):
-    """Go to whichever of three lamps is lit, which is given by its number. Then another lights up.
+class Intercept(AntTask):
+    """Catch a ball that rolls at 1.2 m/s. Within 1 m it pays 2, and another is thrown.
 
-    Pays 2 on coming within 1 m of it, and a tenth of the metres gained.
+    The ant senses the ball from where it is, and its velocity. Pays a tenth of the metres gained.
     """
 
     steps = 300
-    extras: ClassVar = {"lamps": 6, "lit": 1}
+    extras: ClassVar = {"ball": 2, "ball_velocity": 2}
 
     def begin(self, rng):
-        self.lamps, self.lit = np.array([self.around(2, 5) for _ in range(3)]), rng.integers(3)
+        self.ball, self.velocity = self.xy + self.around(3, 6), self.around(1.2, 1.2)
 
     def judge(self, before):
-        lamp = self.lamps[self.lit]
-        distance = length(lamp - self.xy)
+        earlier = length(self.ball - before)
+        self.ball = self.ball + DT * self.velocity
+        distance = length(self.ball - self.xy)
         if distance < 1:
-            self.lit = (self.lit + self.np_random.integers(1, 3)) % 3
-        return 0.1 * (length(lamp - before) - distance) + 2 * (distance < 1), False
+            self.begin(self.np_random)
+        return 0.1 * (earlier - distance) + 2 * (distance < 1), False
 
     def sense(self):
-        return {"lamps": self.lamps.flatten(), "lit": np.array([float(self.lit)])}
+        return {"ball": self.ball - self.xy, "ball_velocity": self.velocity.copy()}
 
 
-class Guard(AntTask):
-    """Stay halfway between a gate and an intruder, who circles it at 0.8 m/s and 5 m.
+class Shifts(AntTask):
+    """Be at work until the clock shows 0.5, and then at home. Pays minus the metres from there."""
 
-    The ant senses both from where it is. Pays minus the metres from that place.
-    """
-
-    extras: ClassVar = {"gate": 2, "intruder": 2}
+    extras: ClassVar = {"work": 2, "home": 2, "clock": 1}
 
     def begin(self, rng):
-        self.gate, self.angle = self.around(0, 3), rng.uniform(0, 2 * np.pi)
-        self.spin = rng.choice((-1, 1)) * 0.8 / 5
-
-    def intruder(self):
-        return self.gate + 5 * np.array([np.cos(self.angle), np.sin(self.angle)])
+        self.work, self.home, self.clock = self.around(2, 5), self.around(2, 5), 0.0
 
     def judge(self, before):
-        self.angle += DT * self.spin
-        return -length((self.gate + self.intruder()) / 2 - self.xy), False
+        self.clock += 1 / self.steps
+        return -length((self.work if self.clock < 0.5 else self.home) - self.xy), False
 
     def sense(self):
-        return {"gate": self.gate - self.xy, "intruder": self.intruder() - self.xy}
+        return {"work": self.work.copy(), "home": self.home.copy(), "clock": np.array([self.clock])}
 
 
-class Pond(AntTask):
-    """Reach a goal 7 to 9 m away, past a round pond whose middle and radius are given.
+class Tether(AntTask):
+    """Graze as far east of a stake as a rope allows, whose length is given.
 
-    Pays the metres gained, less 0.2 for each step in the water. Arriving (1 m) pays 5 and ends it.
+    Pays the metres east of the stake, less three times those by which the rope is stretched.
     """
 
-    extras: ClassVar = {"pond": 2, "radius": 1}
+    extras: ClassVar = {"stake": 2, "rope": 1}
 
     def begin(self, rng):
-        self.goal = self.around(7, 9)
-        self.pond, self.radius = self.goal / 2 + self.around(0, 0.7), rng.uniform(1.2, 2)
+        self.stake, self.rope = self.around(0, 2), rng.uniform(2, 6)
 
     def judge(self, before):
-        distance, wet = length(self.goal - self.xy), length(self.pond - self.xy) < self.radius
-        arrived = distance < 1
-        return length(self.goal - before) - distance - 0.2 * wet + 5 * arrived, arrived
+        gap = self.xy - self.stake
+        return gap[0] - 3 * max(length(gap) - self.rope, 0), False
 
     def sense(self):
-        return {"pond": self.pond.copy(), "radius": np.array([self.radius])}
+        return {"stake": self.stake.copy(), "rope": np.array([self.rope])}

@@ -21,9 +21,12 @@ CLASSES = {
     "follow": later_tasks.Follow,
     "courier": later_tasks.Courier,
     "lane": later_tasks.Lane,
-    "lamps": newest_tasks.Lamps,
-    "guard": newest_tasks.Guard,
-    "pond": newest_tasks.Pond,
+    "lamps": later_tasks.Lamps,
+    "guard": later_tasks.Guard,
+    "pond": later_tasks.Pond,
+    "intercept": newest_tasks.Intercept,
+    "shifts": newest_tasks.Shifts,
+    "tether": newest_tasks.Tether,
 }
 CHECKPOINT = "antmaze-v5-famp-4opt@v2"
 SEEDS, STEPS = (100, 101, 102), 10_000
@@ -47,6 +50,9 @@ REFERENCE = {
     "lamps": (0.32, 20.07),
     "guard": (-654.15, -125.09),
     "pond": (-1.19, 11.68),
+    "intercept": (-1.22, 7.87),
+    "shifts": (-765.56, -272.19),
+    "tether": (-112.93, 656.61),
 }
 
 

@@ -84,6 +84,18 @@ def _pond(obs):
     return head(obs, way)
 
 
+def _intercept(obs):
+    return head(obs, obs["ball"] + obs["ball_velocity"] * length(obs["ball"]) / 3)
+
+
+def _shifts(obs):
+    return head(obs, obs["work" if obs["clock"][0] < 0.48 else "home"] - obs["achieved_goal"])
+
+
+def _tether(obs):
+    return head(obs, obs["stake"] + (obs["rope"][0] - 0.2, 0) - obs["achieved_goal"])
+
+
 EXPERTS = {
     "forward": lambda obs: 1,
     "circle": lambda obs: head(obs, _orbit(obs, 4)),
@@ -100,4 +112,7 @@ EXPERTS = {
     "lamps": _lamps,
     "guard": lambda obs: head(obs, obs["gate"] + obs["intruder"]),
     "pond": _pond,
+    "intercept": _intercept,
+    "shifts": _shifts,
+    "tether": _tether,
 }

@@ -112,22 +112,22 @@ class Avoid(Job):
     Pays the metres gained, and 5 at the goal. Touching a post costs 5, and ends the episode.
     """
 
-    RAYS, RADIUS = np.radians([-90, -50, -20, 0, 20, 50, 90]), 0.5
+    RAYS, REACH, POSTS, RADIUS = np.radians([-90, -50, -20, 0, 20, 50, 90]), 2, 4, 0.5
 
     def __init__(self):
         super().__init__(0, {"ranges": unbounded(len(self.RAYS))}, seconds=25, distance=[5, 6])
 
     def begin(self, obs):
         start, goal = (obs[key] @ (1, 1j) for key in ("achieved_goal", "desired_goal"))
-        along, aside = self.np_random.uniform(0.25, 0.78, 4), self.np_random.uniform(-1.5, 1.5, 4)
+        along, aside = (self.np_random.uniform(*x, self.POSTS) for x in ((0.25, 0.78), (-1.5, 1.5)))
         self._posts = start + (goal - start) * (along + 1j * aside / abs(goal - start))
 
     def wanted(self, obs):
         rays = np.exp(1j * (obs["heading"] + self.RAYS))
         seen = (self._posts - obs["achieved_goal"] @ (1, 1j)) / rays[:, None]
         inside = self.RADIUS**2 - seen.imag**2
-        hits = np.where((inside > 0) & (seen.real > 0), seen.real - np.sqrt(abs(inside)), 2)
-        return {"ranges": hits.min(1).clip(0, 2)}
+        hits = np.where((inside > 0) & (seen.real > 0), seen.real - np.sqrt(abs(inside)), np.inf)
+        return {"ranges": hits.min(1).clip(0, self.REACH)}
 
     def judge(self, before, after):
         self.lost = abs(self._posts - after["achieved_goal"] @ (1, 1j)).min() < self.RADIUS
@@ -145,12 +145,20 @@ class Avoid(Job):
         return ("left" if leftward else "right") if ranges[6 * leftward] > 0.3 else "backward"
 
 
-# Each job's environment for an adaptation seed, and its budget.
+class Thicket(Avoid):
+    """Seven thinner posts, and five rays of 3 m."""
+
+    RAYS, REACH, POSTS, RADIUS = np.radians([-60, -25, 0, 25, 60]), 3, 7, 0.35
+
+
+# Each job's environment, and its budget.
 JOBS = {
-    "dock": (lambda seed: Dock(), 10_000),
-    "dock, far origin": (lambda seed: Dock(50), 10_000),
-    "patrol": (lambda seed: Patrol(), 10_000),
-    "avoid": (lambda seed: Avoid(), 30_000),
+    "dock": (Dock, 10_000),
+    "dock, far origin": (partial(Dock, 50), 10_000),
+    "patrol": (Patrol, 10_000),
+    "patrol, far origin": (partial(Patrol, 50), 10_000),
+    "avoid": (Avoid, 30_000),
+    "thicket": (Thicket, 30_000),
 }
 
 

@@ -14,7 +14,7 @@ BENCHMARKS = Path(__file__).parents[1]
 sys.path += [str(BENCHMARKS / name) for name in ("any_task", "famp_study", "go2", "")]
 
 import jobs  # noqa: E402
-from measurements import AnyTask, Card  # noqa: E402
+from measurements import AnyTask, Card, Rivals  # noqa: E402
 from of_the_go2 import Gaits, Jobs, Plans  # noqa: E402
 from tables import write_generated  # noqa: E402
 
@@ -45,12 +45,13 @@ def smoke(measurements, processes):
 
 def main():
     checkpoints = option_zoo.list_models()
-    arguments = parse_arguments([*checkpoints, AnyTask.name, Jobs.name, Plans.name, Gaits.name])
+    plain = AnyTask, Rivals, Jobs, Plans
+    arguments = parse_arguments([*checkpoints, *(each.name for each in plain), Gaits.name])
     if arguments.tables:
         write_generated()
         return
     known = [Card(name, arguments.smoke) for name in checkpoints]
-    known += [AnyTask(arguments.smoke), Jobs(arguments.smoke), Plans(arguments.smoke)]
+    known += [each(arguments.smoke) for each in plain]
     if arguments.go2_xml:
         known.append(Gaits(arguments.go2_xml, arguments.smoke))
     elif not arguments.names:

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from statistics import fmean
 
 import scoring
 import tomli_w
@@ -18,7 +19,7 @@ from option_zoo.storage.folder import CONFIG, RECIPE, RESULTS, RESULTS_CSV, WEIG
 from option_zoo.storage.parsing import read_toml
 from option_zoo.storage.results import Results, read_results, summarise
 from option_zoo.storage.zoo import locate
-from option_zoo.training.benchmark import ADAPTATION_SEEDS, benchmark
+from option_zoo.training.benchmark import ADAPTATION_SEEDS, FIRST_EVALUATION_SEED, benchmark
 from option_zoo.training.run.recipe import read_recipe
 
 SAVED = ROOT / "benchmarks/results"
@@ -142,3 +143,47 @@ class AnyTask:
 
     def files(self, outcomes, origin):
         return results_file(self.name, origin, self.protocol, outcomes)
+
+
+@dataclass
+class Rivals:
+    """The method 'model', on tasks that the ants' cards score with 'graph' and 'motion'."""
+
+    smoke: bool
+    name = "rivals"
+    # A checkpoint, a group of its tasks, and a budget.
+    CASES = (
+        ("antmaze-v5-famp-4opt", "UMaze", 1000),
+        ("antmaze-v5-famp-4opt", "Medium", 10_000),
+        ("antmaze-v5-famp-4opt", "Large", 20_000),
+        ("antmaze-famp-3opt", "tasks 9-12", 4),
+    )
+
+    def jobs(self):
+        cases = ((*case, seed) for case in self.CASES for seed in ADAPTATION_SEEDS)
+        work = {", ".join(map(str, case)): case for case in cases}
+        return dict([next(iter(work.items()))]) if self.smoke else work
+
+    def run(self, checkpoint, group, budget, seed):
+        recipe, returns = read_recipe(locate(checkpoint) / RECIPE), []
+        settings, family = recipe.benchmark, recipe.family(locate(checkpoint), False)
+        for task in settings.groups[group]:
+            policy = option_zoo.load(checkpoint).adapt(
+                family.make(task),
+                **{settings.unit: budget},
+                seed=seed,
+                method="model",
+                progress=False,
+            )
+            result = policy.evaluate(
+                family.make(task, **settings.evaluation_kwargs),
+                episodes=1 if self.smoke else settings.evaluation_episodes,
+                seed=FIRST_EVALUATION_SEED,
+                deterministic=settings.deterministic,
+            )
+            returns.append(result.mean_return)
+        case = {"checkpoint": checkpoint, "group": group, "budget": budget, "seed": seed}
+        return case | {"mean_return": round(fmean(returns), 4)}
+
+    def files(self, outcomes, origin):
+        return results_file(self.name, origin, {"method": "model"}, outcomes)

@@ -11,7 +11,7 @@ import owners_skills
 import protocol as gait_protocol
 import scoring
 from in_mujoco import Robot
-from jobs_for_adapting import JOBS, Avoid, Patrol, by_policy, by_rule, without_famp
+from jobs_for_adapting import JOBS, by_policy, by_rule, without_famp
 from measurements import results_file, seeded_protocol
 
 import option_zoo
@@ -55,7 +55,6 @@ class Plans:
 
     smoke: bool
     name = "go2-plans"
-    checkpoint = "go2-famp-7opt"
 
     @property
     def episodes(self):
@@ -67,7 +66,7 @@ class Plans:
         return dict([work.popitem()]) if self.smoke else work
 
     def run(self, task, condition, seed):
-        options, conditions = option_zoo.load(self.checkpoint), jobs_for_plans.CONDITIONS[condition]
+        options, conditions = option_zoo.load(CHECKPOINT), jobs_for_plans.CONDITIONS[condition]
         with tempfile.TemporaryDirectory() as folder:
             env, walls = jobs_for_plans.make(task, conditions, seed, folder)
             began = time.process_time()
@@ -79,7 +78,7 @@ class Plans:
         return case | {"successes": round(result.success_rate * self.episodes), "seconds": seconds}
 
     def files(self, outcomes, origin):
-        protocol = seeded_protocol(self.checkpoint, range(self.episodes))
+        protocol = seeded_protocol(CHECKPOINT, range(self.episodes))
         del protocol["first_evaluation_seed"]
         return results_file(self.name, origin, protocol, outcomes)
 
@@ -97,35 +96,31 @@ class Jobs:
         return range(first, first + (1 if self.smoke else scoring.EPISODES))
 
     def jobs(self):
-        cases = [*product(("dock", "patrol"), ["adapt"], ADAPTATION_SEEDS)]
-        once = [("avoid", "adapt"), ("avoid", "adapt without FAMP")]
-        once += [("avoid", "plan"), ("patrol", "plan"), ("avoid", "start")]
-        once += [("avoid", "start without FAMP"), *product(("patrol", "avoid", "dock"), ["rules"])]
-        cases += [(job, way, ADAPTATION_SEEDS[0]) for job, way in once]
+        thrice = [(job, "adapt") for job in JOBS if job != "thicket"] + [("avoid", "plan")]
+        once = [("thicket", "adapt"), ("thicket", "plan"), ("patrol", "plan")]
+        once += [("avoid", way) for way in ("adapt without FAMP", "start", "start without FAMP")]
+        once += product(("patrol", "avoid", "dock"), ["rules"])
+        cases = [(*case, seed) for case in thrice for seed in ADAPTATION_SEEDS]
+        cases += [(*case, ADAPTATION_SEEDS[0]) for case in once]
         work = {", ".join(map(str, case)): case for case in cases}
         return dict([next(iter(work.items())), work.popitem()]) if self.smoke else work
 
     def run(self, job, way, seed):
         case = {"job": job, "way": way, "seed": seed}
+        make, steps = JOBS[job]
         if way == "rules":
-            return case | by_rule(JOBS[job][0](seed), self.seeds)
+            return case | by_rule(make(), self.seeds)
+        env = make()
         options, began = option_zoo.load(CHECKPOINT), time.process_time()
         options = without_famp(options) if "without" in way else options
         if way == "plan":
-            env, arguments = self._planned(job)
-            policy = options.plan(env, seed=seed, progress=False, **arguments)
+            rays = {"rays": env.RAYS, "clearance": 0} if hasattr(env, "RAYS") else {}
+            policy = options.plan(env, seed=seed, progress=False, **rays)
         else:
-            env, steps = JOBS[job][0](seed), 200 if self.smoke else JOBS[job][1]
-            budget = {"episodes": 0} if "start" in way else {"steps": steps}
+            budget = {"episodes": 0} if "start" in way else {"steps": 200 if self.smoke else steps}
             policy = options.adapt(env, seed=seed, progress=False, **budget)
         case["processor_seconds"] = round(time.process_time() - began, 1)
         return case | by_policy(policy, env, self.seeds)
-
-    @staticmethod
-    def _planned(job):
-        return (
-            (Patrol(), {}) if job == "patrol" else (Avoid(), {"rays": Avoid.RAYS, "clearance": 0})
-        )
 
     def files(self, outcomes, origin):
         return results_file(self.name, origin, seeded_protocol(CHECKPOINT, self.seeds), outcomes)

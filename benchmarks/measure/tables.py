@@ -2,6 +2,8 @@
 
 import json
 import re
+from itertools import groupby
+from operator import itemgetter
 from statistics import fmean, stdev
 
 import jobs_for_adapting
@@ -50,11 +52,17 @@ TASKS = {
     "lamps": "Go to the lit lamp",
     "guard": "Stay between a gate and an intruder",
     "pond": "Reach a goal past a pond",
+    "intercept": "Catch rolling balls",
+    "shifts": "Go to work, and home by the clock",
+    "tether": "Graze at the end of a rope",
 }
 JOBS = {
     "dock": "Docking",
+    "dock, far origin": "The same, 50 m from the origin",
     "patrol": "Patrolling a square",
-    "avoid": "Passing posts, told nothing of the rays",
+    "patrol, far origin": "The same, 50 m from the origin",
+    "avoid": "Passing four posts",
+    "thicket": "Passing seven thin posts",
 }
 CONDITIONS = {
     "plain": "Undisturbed",
@@ -91,12 +99,16 @@ def recorded(file):
     return f"This is a record of training runs, as of commit {RECORDED_BY[file]}."
 
 
+def _card_score(name, group, budget):
+    results = read_results(folder := locate(name), read_config(folder))
+    (score,) = (x for x in results.scores if (x.group, x.episodes) == (group, budget))
+    return results, score
+
+
 def headlines():
     rows, commits = [], []
     for name, group, budget, tasks in HEADLINES:
-        folder = locate(name)
-        results = read_results(folder, read_config(folder))
-        (score,) = (x for x in results.scores if (x.group, x.episodes) == (group, budget))
+        results, score = _card_score(name, group, budget)
         figures = []
         if score.success_per_seed:
             figures.append(f"{fmean(score.success_per_seed):.1%} success")
@@ -126,6 +138,19 @@ def any_task():
         rows.append([f"`{task}`", aim, default_score, chosen, seconds, general_score])
     header = ["Task", "Aim", "Score", "Chosen method", "Longest run", "`general` alone"]
     return table(header, rows, measured("any-task", results))
+
+
+def rivals():
+    results, rows = read("rivals"), []
+    for case, runs in groupby(results["runs"], itemgetter("checkpoint", "group", "budget")):
+        name, group, budget = case
+        card, score = _card_score(*case)
+        digits = 2 if score.success_per_seed else 0
+        own = f"`{read_config(locate(name)).adaptation.method}`: {spread(score.per_seed, digits)}"
+        model = spread([run["mean_return"] for run in runs], digits)
+        rows.append([f"`{name}`", group, f"{budget:,} {card.protocol.unit}", model, own])
+    header = ["Checkpoint", "Tasks", "Budget", "`model`", "Its own method"]
+    return table(header, rows, measured("rivals", results))
 
 
 def _job_cell(results, job, way):
@@ -296,6 +321,7 @@ TABLES = {
     for each in (
         headlines,
         any_task,
+        rivals,
         owners_jobs,
         plans,
         without_famp,
