@@ -9,7 +9,7 @@ from pydantic import Field
 from option_zoo.base import Array
 from option_zoo.runtime.choosers import Plain
 from option_zoo.runtime.places import Distance, Landmarks
-from option_zoo.runtime.routes import Routes, nearest_point
+from option_zoo.runtime.routes import Routes, nearest_point, toward
 from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
 from option_zoo.runtime.spec.parts import Layout, Stored, register
 from option_zoo.runtime.spec.skills import Signed
@@ -53,8 +53,7 @@ class FloorMap(Landmarks):
         def aim(position: Value, goal: Value) -> Value:
             here, there = (nearest_point(ops, routes.points, x) for x in (position, goal))
             ahead = following(here, there)
-            way = waypoint(ahead) - position
-            onward = position + way * self.reach / (ops.sqrt(ops.sum(way * way)) + 1e-9)
+            onward = toward(ops, position, waypoint(ahead), self.reach)
             shown = ops.where(ahead < 0, ops.where(is_open(goal), goal, landmark(there)), onward)
             return ops.where(part(here) == part(there), shown, position)
 

@@ -13,6 +13,12 @@ def squared_distances(points: Array, position: Array) -> Array:
     return np.square(points.T - position[:, None], order="C").sum(0)
 
 
+def toward(ops: Ops, start: Value, point: Value, reach: float) -> Value:
+    """The place that lies `reach` from the start, in the point's direction."""
+    way = point - start
+    return start + way * reach / (ops.sqrt(ops.sum(way * way)) + 1e-9)
+
+
 def nearest_point(ops: Ops, points: Array, x: Value) -> Value:
     """The index of the nearest of `points` to each row of x."""
     gaps = [ops.columns([axis])(x) - ops.constant(each) for axis, each in enumerate(points.T)]

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from option_zoo.base import Array
 from option_zoo.runtime.places import Distance, Places
-from option_zoo.runtime.routes import Routes, nearest_point
+from option_zoo.runtime.routes import Routes, nearest_point, toward
 from option_zoo.runtime.spec.ops import Function, Ops, Tensors, Value
 from option_zoo.runtime.spec.parts import Layout, Stored, register
 
@@ -33,8 +33,7 @@ class Terrain(Places):
 
         def aim(position: Value, goal: Value) -> Value:
             ahead = following(*(nearest_point(ops, routes.points, x) for x in (position, goal)))
-            way = landmark(ahead, ahead * 0) - position
-            onward = position + way * self.reach / (ops.sqrt(ops.sum(way * way)) + 1e-9)
+            onward = toward(ops, position, landmark(ahead, ahead * 0), self.reach)
             return ops.where(ahead < 0, goal, onward)
 
         return aim

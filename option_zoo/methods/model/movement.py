@@ -15,6 +15,7 @@ from option_zoo.methods.model.walls import (
     expected_ways,
     patience,
     radius_of,
+    scatter,
 )
 from option_zoo.runtime.scene import Scene
 from option_zoo.runtime.spec.skills import SkillModel
@@ -64,8 +65,7 @@ class Movement:
         spreads = np.array(self._skills.spreads, np.float32)
         self._spreads, self._coupling, self._wobble = spreads, 0.0, 0.0
         if len(errors) and errors.any() and spreads[:, :2].any():
-            usual = np.sqrt(np.square(spreads[:, :2]).mean())
-            spreads[:, :2] *= np.median(abs(errors)) / RAYLEIGH_MEDIAN / usual
+            spreads[:, :2] *= np.median(abs(errors)) / RAYLEIGH_MEDIAN / scatter(self._skills)
             self._coupling = float(np.vdot(errors, changes).real / np.vdot(errors, errors).real)
             rest = abs(changes - self._coupling * errors)
             self._wobble = float(np.median(rest)) / RAYLEIGH_MEDIAN
