@@ -20,7 +20,7 @@ class Shoved(gym.Wrapper):
         obs, *rest = super().step(action)
         if 120 <= self.steps < 126:  # To its left, on a floor that grips.
             (heading,) = obs["heading"]
-            self.unwrapped.push(0.9 * np.array([-np.sin(heading), np.cos(heading)]))
+            self.unwrapped.push(1.2 * np.array([-np.sin(heading), np.cos(heading)]))
         return obs, *rest
 
 

@@ -181,12 +181,7 @@ def test_it_gets_up_from_a_fallen_start_and_goes_on_to_its_goal():
     assert abs(targets[rising] - targets[rising - 1]).max() <= 0.08 + 1e-5
 
 
-KNOWN = pytest.mark.xfail(strict=True, reason="It fails the second of these trips over kerbs.")
-
-
-@pytest.mark.parametrize(
-    "conditions", [pytest.param({"kerbs": 0.06}, marks=KNOWN), {"incline": 0.26}]
-)
+@pytest.mark.parametrize("conditions", [{"kerbs": 0.06}, {"incline": 0.26}])
 def test_it_reaches_goals_over_kerbs_and_on_a_slope(conditions):
     env = make_env(GO2, conditions=conditions, distance=4)
     assert load(NEWEST).plan(env).evaluate(env, episodes=3, deterministic=True).success_rate == 1

@@ -71,7 +71,7 @@ CONDITIONS = {
 }
 # These files take hours to make again. Whoever does so names the new commit here.
 RECORDED_BY = {"any-task.csv": "432ad31", "famp-study.csv": "22db187", "moc-her.csv": "9d48f9b"}
-RECORDED_BY["go2-seeds.json"] = "321f0f8"
+RECORDED_BY["go2-seeds.json"] = "09f30bb"
 
 
 def table(header, rows, caption):
@@ -251,7 +251,7 @@ def training_seeds():
         falls = ", ".join(str(run["falls"]) for run in runs if run["trial"] in CONDITIONS)
         columns[f"Seed {seed}"] = _skill_cells(runs) | {label: falls}
     names = next(iter(columns.values()))
-    rows = [[name, *(each.get(name, "Not trained") for each in columns.values())] for name in names]
+    rows = [[name, *(each[name] for each in columns.values())] for name in names]
     return table(["Trial", *columns], rows, recorded("go2-seeds.json"))
 
 
