@@ -23,6 +23,7 @@ from option_zoo.learning.maths.motion import (
     sums_of,
     usual_moves,
     with_foresight,
+    with_regret,
 )
 from option_zoo.learning.maths.returns import sum_of_past
 from option_zoo.learning.model.hierarchy import OptionsModel, as_tensors
@@ -69,6 +70,9 @@ class Motion(Differentiable):
     foresight: NonNegativeFloat = 35.0
     """On a grid, an option's value is capped by its value this many steps ahead, so that the
     policy switches before a wall."""
+    regret: float = Field(1.0, ge=1)
+    """On a grid, an option's losses count so many times if no other option moves the opposite
+    way, so that the policy does not pass a goal to which it cannot return."""
     lag: float = Field(0.93, ge=0, lt=1)
     """A step is credited to the option of k steps ago with the weight `lag`^k."""
     ridge: PositiveFloat = 2.0
@@ -152,6 +156,7 @@ class Motion(Differentiable):
             if bumps is not None:
                 shifts = self.foresight * moves.detach() / moves.new_tensor(bumps.spacing)
                 values = with_foresight(values, bumps.grid, shifts)
+                values = with_regret(values, moves.detach(), self.regret)
             logits.append(rates["sharpness"] * values if share else _as_one(before)[task])
             shares.append(share)
         stacked = torch.stack(logits)

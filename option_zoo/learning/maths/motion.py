@@ -16,6 +16,7 @@ from torch import Tensor
 
 # The last columns of `Sums.slopes` and `Sums.values`: 1, the reward, and the reward's change.
 TAIL = 3
+OPPOSED = -0.5  # The cosine below which one move undoes another.
 
 
 class Sums(NamedTuple):
@@ -119,6 +120,16 @@ def with_foresight(values: Tensor, grid: tuple[int, ...], shifts: Tensor) -> Ten
         along = torch.einsum("kij,k...j->k...i", between, ahead.movedim(axis + 1, -1))
         ahead = along.movedim(-1, axis + 1)
     return torch.minimum(values, ahead.flatten(1).T)
+
+
+def with_regret(values: Tensor, moves: Tensor, regret: float) -> Tensor:
+    """Q [F, K], with each loss `regret` times as large where no option can undo the move.
+
+    At a goal every option loses, and two that undo each other would otherwise look no better.
+    """
+    ways = moves / moves.norm(dim=1, keepdim=True).clamp_min(1e-30)
+    final = (ways @ ways.T).amin(1) > OPPOSED
+    return torch.where(final & (values < 0), regret * values, values)
 
 
 def _solve(matrix: Tensor, right: Tensor) -> Tensor:
