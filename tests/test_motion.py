@@ -8,7 +8,13 @@ from tiny import KINDS, Corridor, left_and_right, same_tensors
 
 from option_zoo import OptionZooError, OptionZooWarning, load_policy
 from option_zoo.base.seeds import generator
-from option_zoo.learning.maths.motion import option_values, sums_of, usual_moves, with_foresight
+from option_zoo.learning.maths.motion import (
+    option_values,
+    sums_of,
+    usual_moves,
+    with_foresight,
+    with_regret,
+)
 from option_zoo.learning.model.likelihood import Batch
 from option_zoo.methods import Motion
 from option_zoo.rollout.collector import Collector
@@ -52,6 +58,12 @@ def test_foresight_by_hand():
     values = torch.tensor([[4.0, 2, 6, 1, 5, 3]] * 2).T
     found = with_foresight(values, (2, 3), torch.tensor([[0, 0.5], [-1, 0]]))
     assert found.T.tolist() == [[3, 2, 6, 1, 4, 3], [4, 2, 6, 1, 2, 3]]
+
+
+def test_only_the_losses_that_no_option_undoes_are_regretted():
+    moves = torch.tensor([[-0.1, -2], [0.1, 1], [3, -0.2]])  # South, north and east.
+    values = torch.tensor([[-1.0, -2, -1], [1, -1, 2]])
+    assert with_regret(values, moves, 3).tolist() == [[-1, -2, -3], [1, -1, 2]]
 
 
 @pytest.mark.parametrize("make", [Corridor, PaidForPlace])
