@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from marks import slow_except
 from tiny_carts import Cart, drives
-from tiny_errands import Moat, Noisy, Round, Shepherd, Tour, Wall
+from tiny_errands import Moat, Noisy, Round, Shepherd, Stray, Tour, Wall
 
 from option_zoo import OptionZooError, evaluate_onnx, load_policy
 from option_zoo.methods import Model
@@ -206,6 +206,11 @@ def test_an_entry_that_it_cannot_foresee_hands_over_only_if_it_matters(options, 
         policy = on(env, options).adapt(env, steps=2600, progress=False)
     assert policy.method == method
     assert (policy.config.architecture.termination.kind == "paced") == (method == "model")
+
+
+def test_one_ending_is_not_blamed_on_its_place(options):
+    policy = options.adapt(Stray(), steps=1500, progress=False)
+    assert policy.config.architecture.high_level.kind == "lattice"
 
 
 def test_a_robot_that_is_slow_to_change_its_velocity_has_met_no_wall(options):

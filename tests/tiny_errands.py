@@ -53,6 +53,17 @@ class Tour(Errand):
         return far(before, goal) - far(after, goal) + there, self.reached == 3
 
 
+class Stray(Errand):
+    """Pays the way gained. Its third episode starts far from the others, and ends at once."""
+
+    def begin(self, rng):
+        for point in (self.cart.place, self.cart.goal):
+            point[0] += 5 * (self.cart.resets == 3)
+
+    def judge(self, before, after):
+        return far(before, self.cart.goal) - far(after, self.cart.goal), self.cart.resets == 3
+
+
 class Moat(Errand):
     """Pays the way gained. A ditch between the start and the goal ends the episode."""
 

@@ -21,6 +21,7 @@ from option_zoo.runtime.spec.skills import SkillModel
 MOST_UNEXPLAINED, MOST_IF_IGNORING, MOST_SURPRISES = 0.15, 0.05, 2
 MOST_ERRATIC = 0.1  # The share of a gauge's squared changes that may be left unexplained.
 STEADY = 0.2  # Strides. Moves that scatter more say little about the speed at each step.
+FEW_EVENTS = 4  # Fewer may all lie in one corner of the floor by chance.
 SHARED_LUCK = 0.618  # Turns one uniform draw into one for each event.
 
 
@@ -85,6 +86,9 @@ class World:
         step = self._measured(steps.before, steps.after, steps.options)
         self.reward.fit(step, steps.rewards, ~eventful | eventful.all(), updates)
         state = self._measures.of_state(steps.after)
+        varies = len(self.entries.fixed) < len(self.entries.scene.points)
+        if varies and self.reward.relative and eventful.sum() < FEW_EVENTS:
+            state.values[~state.relative] = 0
         rules, self._errors = fit_rules(state, happened, steps.ended, self.reward.errors)
         *self._rules, self._ending = rules
         self._conditional = any(rule.tree.inputs for rule in rules)
