@@ -57,8 +57,8 @@ class Stray(Errand):
     """Pays the way gained. Its third episode starts far from the others, and ends at once."""
 
     def begin(self, rng):
-        for point in (self.cart.place, self.cart.goal):
-            point[0] += 5 * (self.cart.resets == 3)
+        if self.cart.resets == 3:
+            self.cart.place, self.cart.goal = np.array([(5, 0), (5.5, 0.3)])
 
     def judge(self, before, after):
         return far(before, self.cart.goal) - far(after, self.cart.goal), self.cart.resets == 3
