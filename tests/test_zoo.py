@@ -112,6 +112,10 @@ def test_the_exported_file_follows_predict(source, tmp_path):
             file.reset()
         action, state = policy.predict(obs, state, deterministic=True)
         found = file(gym.spaces.flatten(env.observation_space, obs))
+        if done := found["fault"].any():  # Only the file stops when the stock ant tips over.
+            x, y = obs["observation"][2:4]
+            assert "v5" in source and 1 - 2 * (x * x + y * y) < 0.5
+            continue
         assert found["option"] == state[0, 0] - 1
         np.testing.assert_allclose(found["action"], np.ravel(action), atol=1e-4, rtol=0)
         options.add(state[0, 0])
