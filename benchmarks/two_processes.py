@@ -31,6 +31,7 @@ def recipe(kind: str, smoke: bool) -> list[str]:
         changes = [f"phases.0.updates={1 + timed}", "phases.0.ramp_batches=0", "phases.1.updates=1"]
         changes += [f"phases.0.batches_per_update={1 if smoke else 10}"]
         changes += ["phases.0.envs=8", "phases.0.clone_steps=5"] * smoke
+        changes += ['phases.2={kind="sharpen", factor=1.0}']  # So young a gait has no skill model.
     else:
         name = "antmaze-famp-3opt"
         phase = f'kind = "{kind}", {SIZES[kind]}, env_kwargs.physics = "fast"'

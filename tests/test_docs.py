@@ -18,6 +18,7 @@ import pytest
 import torch
 from foreign import box_env, mlp, stand_in_g1, to_onnx
 from marks import slow_except
+from PIL import Image
 from tiny import Corridor, left_and_right
 
 import option_zoo
@@ -89,6 +90,11 @@ def run_blocks(cli, hub, small_budgets, tmp_path, monkeypatch):
     """Runs a page's blocks in order, in a folder with the examples' files."""
     for name in ("cheetah.py", "g1.py", "pendulum.py", "pendulum-famp.toml"):
         shutil.copy(ROOT / "examples" / name, tmp_path)
+    Image.new("L", (40, 40), 254).save(tmp_path / "lab.pgm")
+    (tmp_path / "lab.yaml").write_text(
+        "image: lab.pgm\nresolution: 0.1\norigin: [-2, -2, 0]\n"
+        "negate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"
+    )
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "1")
     names = {}
@@ -158,6 +164,9 @@ def run_blocks(cli, hub, small_budgets, tmp_path, monkeypatch):
         result = option_zoo.evaluate_onnx("g1.onnx", names["env"], episodes=1)
         assert result.success_rate == 0
 
+    def slow_python(code):
+        (with_unitree_s_files if "g1.onnx" in code else python)(code)
+
     def c(code):
         if not (compiler := find_compiler()):
             pytest.skip("There is no C compiler.")
@@ -166,7 +175,7 @@ def run_blocks(cli, hub, small_budgets, tmp_path, monkeypatch):
         subprocess.run([tmp_path / "main"], check=True)
 
     runners = {"python": python, "sh": sh, "console": console, "c": c}
-    runners |= {"bash": slurm, "toml": import_description, "py": with_unitree_s_files}
+    runners |= {"bash": slurm, "toml": import_description, "py": slow_python}
 
     def run(page, languages=None):
         for language, code in BLOCK.findall(page.read_text("utf-8")):

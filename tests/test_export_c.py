@@ -45,9 +45,14 @@ def test_so_does_a_maze_policy_with_its_routes(tmp_path):
 
 
 @pytest.mark.slow
-def test_so_do_imported_options_under_the_general_method(tmp_path):
+def test_so_do_imported_options_under_the_general_method(tmp_path, unjudged):
     skills = {
-        "a": Skill(mlp(14, 8, 2, activation=nn.GELU), inputs=[slice(None), LAST_OUTPUT], history=2),
+        "a": Skill(
+            mlp(14, 8, 2, activation=nn.GELU),
+            inputs=[slice(None), LAST_OUTPUT],
+            history=2,
+            history_order="frame",
+        ),
         "b": nn.Sequential(nn.LayerNorm(5), mlp(5, 4, 2)),
     }
     options = option_zoo.from_policies(skills, box_env(), duration=2)

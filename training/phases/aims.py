@@ -135,6 +135,7 @@ class Aims(Trainer):
                 tie(self._critic.weights[i], before, after)
                 tie(self._critic.biases[i], None, after)
         self._estimator = Estimator(context.model.sub_policy, phase.estimated, sizes[0])
+        self._estimator.to(context.device)
         actor = [*context.model.sub_policy.parameters(), *self._estimator.parameters()]
         groups = actor, self._critic.parameters()
         self._optimiser = context.adam([{"params": list(x), "betas": (0.9, 0.99)} for x in groups])
