@@ -12,6 +12,7 @@ from tiny_carts import Cart
 from tiny_tasks import Pace, gained
 
 from option_zoo import OptionZooWarning, evaluate_onnx, load, load_policy
+from option_zoo.runtime.ops import NUMPY
 from option_zoo.storage.card import card_of
 from option_zoo.training import train
 from option_zoo.training.run import runner
@@ -97,6 +98,17 @@ def test_a_policy_that_trails_moving_things_acts_exports_and_goes_on(tmp_path):
     later = policy.update(own.episodes).adapt(Pace(), steps=500)
     assert len(later.method_state()["real"]) > len(policy.method_state()["real"])
     assert gained(later, Pace()) > 1.5  # Of about 2, and 0.7 with no trails.
+
+
+def test_a_trail_is_a_running_mean_from_the_first_value():
+    policy = load_policy(FOURTH / "policy-trails")
+    layout = policy.config.architecture
+    feature = layout.high_level.inputs[0]
+    seen = policy.evaluate(Pace(), episodes=1).episodes.observations
+    values = feature.reader(NUMPY, layout)(seen)
+    now, trails = values[:, feature.trailed], values[:, -len(feature.trailed) :]
+    np.testing.assert_array_equal(trails[:2], now[[0, 0]])
+    np.testing.assert_allclose(trails[2], now[0] + (now[1] - now[0]) / feature.lag, atol=1e-6)
 
 
 def test_a_replay_a_log_that_names_its_options_and_a_policy_that_has_read_it():

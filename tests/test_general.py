@@ -112,6 +112,14 @@ def test_with_a_heading_it_reasons_in_the_bodys_frame():
     assert gained(policy, Turned()) > 0.75
 
 
+@pytest.mark.filterwarnings("ignore:Adapting keeps")
+def test_a_given_hold_and_discount_are_kept():
+    method = General(hold=4, discount=0.9)
+    policy = blind_compass().adapt(Turned(), method=method, steps=2000, progress=False)
+    for each in (policy, policy.adapt(Turned(), method=method, steps=300, progress=False)):
+        assert each.method_state()["schedule"][:2].tolist() == pytest.approx([4, 0.9])
+
+
 @pytest.mark.slow
 def test_it_learns_in_a_vector_environment():
     envs = gym.vector.SyncVectorEnv([Chase] * 4)
